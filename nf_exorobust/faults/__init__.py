@@ -1,0 +1,49 @@
+"""Ways in which a covariate feed breaks, as pure operators on windows."""
+
+from nf_exorobust.faults.base import Context, Fault
+from nf_exorobust.faults.inject import corrupt, inject
+from nf_exorobust.faults.paper import Gaussian, Misalign, Missing
+from nf_exorobust.faults.real import (
+    Drift,
+    Frozen,
+    LastHoursMissing,
+    Outage,
+    PartialTotal,
+    Recovery,
+    Spike,
+    Stale,
+    Swap,
+    TimeShift,
+    UnitChange,
+    ZeroFill,
+)
+from nf_exorobust.faults.replay import Replay
+from nf_exorobust.faults.suites import FAULTS, PAPER, REAL, each_feed, sweep
+
+__all__ = [
+    "FAULTS",
+    "PAPER",
+    "REAL",
+    "Context",
+    "Drift",
+    "Fault",
+    "Frozen",
+    "Gaussian",
+    "LastHoursMissing",
+    "Misalign",
+    "Missing",
+    "Outage",
+    "PartialTotal",
+    "Recovery",
+    "Replay",
+    "Spike",
+    "Stale",
+    "Swap",
+    "TimeShift",
+    "UnitChange",
+    "ZeroFill",
+    "corrupt",
+    "each_feed",
+    "inject",
+    "sweep",
+]
