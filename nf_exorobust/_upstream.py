@@ -44,6 +44,16 @@ def register_model(name: str, cls: type) -> None:
     MODEL_FILENAME_DICT[name.lower()] = cls
 
 
+def loads_as_itself(model: BaseModel) -> bool:
+    """Whether `NeuralForecast.load` would bring back this model's own class."""
+    return MODEL_FILENAME_DICT.get(type(model).__name__.lower()) is type(model)
+
+
+def loss_arguments(loss: Any) -> dict[str, Any] | None:
+    """What one of the library's losses was built with."""
+    return getattr(loss, "_nf_init_kwargs", None)
+
+
 class Seams:
     """Routes `BaseModel`'s private window pipeline through hooks with public names."""
 

@@ -64,11 +64,25 @@ def seasons(freq: Any) -> list[int]:
     if isinstance(freq, int | np.integer):
         return []
     offset = to_offset(freq)
+    if offset.name == "D" and offset.n == 7:
+        return [52]
     if cycle := _CALENDAR_SEASONS.get(offset.name.split("-")[0]):
         return [cycle // offset.n] if cycle % offset.n == 0 and cycle > offset.n else []
     if isinstance(offset, pd.offsets.Tick) and (day := pd.Timedelta(days=1) / pd.Timedelta(offset)).is_integer():
         return [steps for steps in (int(day), 7 * int(day)) if steps > 1]
     return []
+
+
+def phases(times: pd.Index, freq: Any) -> np.ndarray:
+    """Where each time falls in the longest of `seasons(freq)`."""
+    if not (cycles := seasons(freq)):
+        return np.zeros(len(times), dtype=int)
+    offset, times = to_offset(freq), pd.DatetimeIndex(times)
+    if isinstance(offset, pd.offsets.Tick):
+        return np.asarray((times - pd.Timestamp(0, tz=times.tz)) // pd.Timedelta(offset) % cycles[-1])
+    offset = to_offset("W") if offset.name == "D" and offset.n == 7 else offset
+    within = {"B": times.dayofweek, "D": times.dayofweek, "W": times.dayofyear // 7, "M": times.month, "Q": times.quarter}
+    return np.asarray(within[offset.name[0]] // offset.n % cycles[-1])
 
 
 def infer_freq(df: pd.DataFrame, id_col: str = "unique_id", time_col: str = "ds") -> Freq:
@@ -82,9 +96,8 @@ def infer_freq(df: pd.DataFrame, id_col: str = "unique_id", time_col: str = "ds"
     if not isinstance(step, pd.Timedelta):
         return int(step)
     if step >= pd.Timedelta(days=28) and (times.dt.is_month_start.all() or times.dt.is_month_end.all()):
-        return f"{round(step.days / 30.4)}{'MS' if times.dt.is_month_start.all() else 'ME'}".removeprefix(
-            "1" if step.days < 45 else ""
-        )
+        month = pd.offsets.MonthBegin if times.dt.is_month_start.all() else pd.offsets.MonthEnd
+        return month(round(step.days / 30.4)).freqstr
     if step == pd.Timedelta(days=1) and len(steps) > 10 and (times.dt.dayofweek < 5).all():
         return "B"
     if step % pd.Timedelta(days=1) == pd.Timedelta(0):

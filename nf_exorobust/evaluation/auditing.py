@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -33,7 +32,7 @@ class Guard(Protocol):
     nf: NeuralForecast
 
     def for_audit(self, test: Backtest) -> Any:
-        """An object with `reach`, `notes`, `fallbacks`, `repair(x)` and `bounds(name, point, lost, level)`."""
+        """An object with `reach`, `notes`, `fallbacks`, `repair` and `bounds`: see `serving.rehearsal`."""
 
     def trained(self) -> pd.DataFrame | None:
         """See `trained_spans`."""
@@ -59,21 +58,21 @@ class _Auditor:
         readers = [name for name, model in test.models.items() if feeds_of(model)]
         parts: dict[str, list[np.ndarray]] = {name: [] for name in readers if fault is not None}
         guarded: dict[str, list[np.ndarray]] = {name: [] for name in readers if guard is not None}
-        lost = []
-        for _, windows in test.chunks(fault, self.seed, guard.reach if guard else 0) if parts or guarded else ():
+        lost, alarms = [], []
+        for chosen, windows in test.chunks(fault, self.seed, guard.reach if guard else 0) if parts or guarded else ():
             for name, found in parts.items():
                 found.append(test.forecast(test.models[name], windows))
             if guarded:
-                x, lost_feeds = guard.repair(windows)
-                lost.append(lost_feeds)
+                x, losses, alarm = guard.repair(windows, chosen)
+                lost.append(losses)
+                alarms.append(alarm)
                 for name, found in guarded.items():
                     found.append(test.forecast(test.models[name], test.with_feeds(windows, x)))
         out = self.clean | {name: self._unpack(name, np.concatenate(found, 1)) for name, found in parts.items()}
         for name, found in guarded.items():
-            own, damage = self._unpack(name, np.concatenate(found, 1)), torch.cat(lost, 1)
-            bounds = guard.bounds(name, own.point, damage, self.level)
-            own = own if bounds is None else Forecasts(own.point, bounds, self.level)
-            out[name + GUARDED] = replace(own, alarms=damage.flatten(2).any(2).numpy())
+            point = np.concatenate(found, 1)[..., self.outputs[name].point]
+            bounds = guard.bounds(name, point, torch.cat(lost, 1), self.level)
+            out[name + GUARDED] = Forecasts(point, bounds, self.level, torch.cat(alarms, 1).numpy())
         return out
 
     def ignores_feeds(self, model: Any) -> bool:

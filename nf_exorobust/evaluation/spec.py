@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from pytorch_lightning.callbacks import EarlyStopping
 
-from nf_exorobust._upstream import QUIET_TRAINER, BaseModel
+from nf_exorobust._upstream import QUIET_TRAINER, BaseModel, loss_arguments
 from nf_exorobust.data import Dataset
 
 
@@ -93,8 +93,8 @@ def describe(value: Any, depth: int = 0) -> Any:
         return {str(key): describe(item, depth) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [describe(item, depth) for item in value]
-    if hasattr(value, "_nf_init_kwargs"):  # a loss; its own layers start from the seed
-        return [describe(type(value)), describe(value._nf_init_kwargs, depth + 1)]
+    if (arguments := loss_arguments(value)) is not None:
+        return [describe(type(value)), describe(arguments, depth + 1)]
     if hasattr(value, "__dict__") and depth < 2 and not hasattr(value, "columns"):
         return [describe(type(value)), describe(vars(value), depth + 1)]
     return re.sub(r" at 0x\w+", "", repr(value))

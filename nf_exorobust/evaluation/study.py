@@ -118,6 +118,6 @@ def published_models() -> list[ModelSpec]:
     return [
         floor_spec(**patchtst, patch_len=16, stride=8, dropout=0.1, learning_rate=1e-4),
         ModelSpec(DAG, loss=MAE(), **dag),
-        ModelSpec(CrossLinear, learning_rate=1e-4, **crosslinear),
+        ModelSpec(CrossLinear, loss=MSE(), learning_rate=1e-4, **crosslinear),
         ModelSpec(FutureTimeXer, "TimeXer", loss=HuberLoss(0.5), **timexer),
     ]

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import torch
-from neuralforecast.losses.pytorch import MSE
+from neuralforecast.losses.pytorch import MAE
 from pytorch_lightning import Trainer
 from torch import Tensor
 
@@ -33,7 +33,6 @@ class ExoModel(FeedTraining, BaseModel):
     EXOGENOUS_HIST = True
     EXOGENOUS_STAT = False
     DEFAULTS: ClassVar[dict[str, Any]] = {}
-    DEFAULT_LOSS: ClassVar[type] = MSE
 
     def __init__(self, h: int, input_size: int, weight_decay: float = 0.05, **kwargs: Any) -> None:
         kwargs = {
@@ -52,7 +51,7 @@ class ExoModel(FeedTraining, BaseModel):
             **kwargs,
         }
         if kwargs.get("loss") is None:
-            kwargs["loss"] = self.DEFAULT_LOSS()
+            kwargs["loss"] = MAE()
         kwargs["val_check_steps"] = min(kwargs["val_check_steps"], kwargs["max_steps"])
         if not isinstance(h, int) or h < 1:
             raise ValueError(f"h must be a whole number, 1 or more, got {h!r}.")
@@ -95,6 +94,10 @@ class ExoModel(FeedTraining, BaseModel):
         loss = super().training_step(batch, batch_idx)
         side, self.side_loss = self.side_loss, None
         return loss if side is None else loss + side
+
+    def log(self, name: str, value: Any, **options: Any) -> None:
+        # On one series every step is an epoch, and rebuilding an epoch's metric costs a tenth of the step.
+        super().log(name, value, **options | ({"on_epoch": False} if name == "train_loss" else {}))
 
     def configure_optimizers(self) -> Any:
         if self.optimizer or self.lr_scheduler or self.num_lr_decays > 0:

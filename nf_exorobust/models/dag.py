@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from neuralforecast.losses.pytorch import MSE
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -163,6 +164,6 @@ class DAG(ExoModel):
             tokens = self.time_teacher(self._embed(x_norm.flatten(0, 1), self.embed_x))
             guessed_ahead = self.head_x(tokens.flatten(1)).view_as(ahead) * x_sd + x_mean
             guessed_y = self.read_past(self.feed_teacher(self.tokens_past(moved_past)))
-            error = F.mse_loss if isinstance(self.loss, self.DEFAULT_LOSS) else F.l1_loss
+            error = F.mse_loss if isinstance(self.loss, MSE) else F.l1_loss
             self.side_loss = self.beta * (error(guessed_ahead, ahead) + error(guessed_y, y))
         return self.alpha * by_time + (1 - self.alpha) * by_feed.view_as(by_time)

@@ -19,9 +19,10 @@ class ExoDropoutMixin(FeedTraining):
     List it first: `class RobustNHITS(ExoDropoutMixin, NHITS): ...`. The model keeps all its own arguments.
 
     Args:
-        exo_dropout: Chance that a training window loses a feed, or a dict of chances by feed.
+        exo_dropout: Chance that a training window loses a feed, or a dict of chances by feed. By default the
+            paper's 0.3, or 0 with `exo_faults`.
         exo_faults: Also train on noise, delays, stale and frozen stretches and partial outages. True damages
-            half of the windows; a number sets the share.
+            40% of the windows; a number sets the share.
         exo_exempt: Columns that never break, such as calendar features. They are neither dropped nor damaged.
         exo_split_masks: Draw separately for a feed's history and its horizon.
     """

@@ -15,7 +15,8 @@ from nf_exorobust.training.statistics import ColumnStatistics, training_rows
 from nf_exorobust.training.windows import LazyRows
 
 SCALED_LIMIT = 10.0
-DEFAULT_FAULT_SHARE = 0.5
+PAPER_RATE = 0.3
+DEFAULT_FAULT_SHARE = 0.4
 
 
 def _rate(value: Any, argument: str) -> float:
@@ -37,13 +38,15 @@ class FeedTraining(LeanFit):
     def __init__(
         self: Any,
         *args: Any,
-        exo_dropout: float | Mapping[str, float] = 0.3,
+        exo_dropout: float | Mapping[str, float] | None = None,
         exo_faults: bool | float = False,
         exo_exempt: Sequence[str] | None = None,
         exo_split_masks: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
+        if exo_dropout is None:  # fault training has outages of its own, and both at once cost clean accuracy
+            exo_dropout = 0.0 if exo_faults else PAPER_RATE
         self.exo_dropout, self.exo_faults = exo_dropout, exo_faults
         self.exo_exempt = [exo_exempt] if isinstance(exo_exempt, str) else list(exo_exempt or [])
         self.exo_split_masks = exo_split_masks

@@ -70,10 +70,15 @@ class ColumnStatistics(nn.Module):
         table[:3, standard], table[3:, standard] = 0.0, 1.0
         self.table.copy_(table)
 
+    @property
+    def uniform(self) -> bool:
+        """Whether all training series share one location and scale, as a single series does."""
+        return torch.equal(self.table[1], self.table[2]) and torch.equal(self.table[3], self.table[4])
+
     def forward(self, history: Tensor) -> tuple[Tensor, Tensor]:
         """Location and scale [W, 1, C, N] for the lookbacks [W, L, C, N], in which NaN is no value."""
         mean, mean_low, mean_high, sd_low, sd_high, relative = self.table[:, :, None]
-        if torch.equal(mean_low, mean_high) and torch.equal(sd_low, sd_high):
+        if self.uniform:
             return mean.expand_as(history[:, :1]), sd_low.expand_as(history[:, :1])
         loc, level = history.nanmean(1, keepdim=True), history.abs().nanmean(1, keepdim=True)
         loc, level = torch.where(loc.isnan(), mean, loc), torch.where(level.isnan(), mean.abs(), level)

@@ -1,0 +1,132 @@
+"""Everything that a guard learns, and how it is learned."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from neuralforecast import NeuralForecast
+from torch import Tensor
+
+from nf_exorobust.data.frames import pandas_freq, require_columns, seasons
+from nf_exorobust.evaluation.backtest import Backtest
+from nf_exorobust.evaluation.seen import rows_after
+from nf_exorobust.serving.profile import Profile
+from nf_exorobust.serving.rehearsal import Rehearsal, profile_of
+from nf_exorobust.serving.repair import Layout, Policy
+
+MIN_WINDOWS, MIN_HORIZONS = 20, 3
+_ENOUGH_WINDOWS = 600
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """What `FeedGuard.calibrate` found.
+
+    Attributes:
+        layout: The shape of the windows.
+        series: The series of `profile`, as text.
+        profile: What their feeds normally look like.
+        policy: Each feed's fallbacks.
+        fallbacks: The same as rows, with the error that each added in the backtest.
+        tables: Each model's errors under each outage pattern.
+        trained: See `trained_spans`.
+        static: The static covariates.
+        until: The last calibration row, as text.
+    """
+
+    layout: Layout
+    series: list[str]
+    profile: Profile
+    policy: Policy
+    fallbacks: list[dict[str, Any]]
+    tables: dict[str, Tensor]
+    trained: pd.DataFrame | None
+    static: pd.DataFrame | None
+    until: str
+
+    def pack(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        """Plain data and tensors."""
+        document = {name: getattr(self, name) for name in ("series", "policy", "fallbacks", "until")}
+        document["layout"] = asdict(self.layout)
+        document["static"] = None if self.static is None else self.static.to_dict("list")
+        if self.trained is not None:
+            times = {name: [t if isinstance(t, int) else t.isoformat() for t in c.tolist()] for name, c in self.trained.items()}
+            document["trained"] = {"series": self.trained.index.tolist(), **times}
+        tensors = {f"profile.{name}": value for name, value in self.profile.tensors().items()}
+        return document, tensors | {f"errors.{i}": table for i, table in enumerate(self.tables.values())}
+
+    @classmethod
+    def unpack(cls, document: dict[str, Any], tensors: dict[str, Tensor]) -> "Calibration":
+        """The inverse of `pack`."""
+        trained = pd.DataFrame(document["trained"]).set_index("series") if "trained" in document else None
+        if trained is not None and not pd.api.types.is_numeric_dtype(trained["last"]):
+            zoned = len(trained) > 0 and pd.Timestamp(trained["last"].iloc[0]).tz is not None
+            trained = trained.apply(pd.to_datetime, format="ISO8601", utc=zoned)
+        return cls(
+            Layout(**document["layout"]),
+            document["series"],
+            Profile(**{name.split(".")[1]: value for name, value in tensors.items() if name.startswith("profile.")}),
+            document["policy"],
+            document["fallbacks"],
+            {name: tensors[f"errors.{i}"] for i, name in enumerate(document["models"])},
+            trained,
+            None if document["static"] is None else pd.DataFrame(document["static"]),
+            document["until"],
+        )
+
+
+def _unseen_rows(nf: NeuralForecast, df: pd.DataFrame, spans: pd.DataFrame | None, test_size: int | None) -> int:
+    require_columns(df, [nf.id_col, nf.time_col])
+    sizes = df.groupby(nf.id_col, observed=True).size()
+    if test_size is None:
+        if spans is None:
+            raise ValueError("These models were saved without their data. Pass test_size: the rows they did not train on.")
+        unseen = rows_after(df, spans, nf.id_col, nf.time_col)
+        history = (sizes // 2).clip(upper=max(model.input_size for model in nf.models))
+        test_size = int(unseen.where(unseen < sizes, sizes - history).min()) if len(df) else 0
+    count = max(len(sizes), 1)
+    needed = max(nf.h - 1 + math.ceil(MIN_WINDOWS / count), nf.h * math.ceil(MIN_HORIZONS / count))
+    if test_size < needed:
+        raise ValueError(
+            f"Calibration needs at least {needed} rows of each series that the models did not train on, and df has "
+            f"{test_size}. Fit with val_size={needed} or more, or add later rows. For a loaded stock model, which "
+            "forgets its val_size, pass it as held_out=."
+        )
+    return test_size
+
+
+def calibrate(
+    nf: NeuralForecast, df: pd.DataFrame, static_df: pd.DataFrame | None, spans: pd.DataFrame | None, test_size: int | None
+) -> Calibration:
+    """Backtest outages on the rows of `df` that the models did not train on."""
+    test_size = _unseen_rows(nf, df, spans, test_size)
+    cycles = seasons(pandas_freq(nf.freq, df[nf.time_col]))
+    step = max(1, (test_size - nf.h) // max(8, _ENOUGH_WINDOWS // df[nf.id_col].nunique()))
+    while math.gcd(step, math.prod(cycles)) > 1:  # so that the origins fall on every phase of the season
+        step += 1
+    test = Backtest(nf, df, test_size, step, static_df, spans)
+    history_only, categorical = (np.array(test.feeds, dtype=object)[m.numpy()].tolist() for m in (test.history_only, test.categorical))
+    layout = Layout(nf.h, test.input_size, cycles, test.feeds, history_only, categorical)
+
+    def profile(sizes: np.ndarray) -> Profile:
+        learned = profile_of(test, layout, sizes)
+        learned.neutral[:, ~test.categorical] = test.mean[:, 1:][:, ~test.categorical]  # what dropout trained on
+        return learned
+
+    sizes = np.diff(test.raw.indptr)
+    rehearsal = Rehearsal(test, layout, profile(sizes - test_size))  # fallbacks must not know the rows they are tried on
+    rehearsal.calibrate()
+    static = sorted({name for model in nf.models for name in model.stat_exog_list})
+    return Calibration(
+        layout,
+        [str(uid) for uid in test.uids],
+        profile(sizes),
+        rehearsal.policy,
+        rehearsal.fallbacks,
+        rehearsal.tables,
+        spans,
+        static_df[[nf.id_col, *static]].copy() if static and static_df is not None else None,
+        str(test.times.max()),
+    )
