@@ -12,7 +12,9 @@ from nf_exorobust.data.tables import TIME_NAMES, find_column, read_table
 
 ONE_SERIES = "series"
 _ID_NAMES = ("unique id", "series id", "series", "item id", "id")
-_DATE_LIKE = r"\d{1,4}[./-]\d{1,2}[./-]\d{2,4}|\d{4}[./-]\d{1,2}[./-]\d|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d\d|[A-Za-z]{3,9} \d.*\d{4}"
+_DATE_LIKE = (
+    r"\d{1,4}[./-]\d{1,2}[./-]\d{2,4}|\d{4}[./-]\d{1,2}[./-]\d|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d\d|[A-Za-z]{3,9} \d.*\d{4}"
+)
 Paths = str | Path | Sequence[str | Path]
 
 
@@ -42,7 +44,8 @@ def _take_times(table: pd.DataFrame, time_col: str | None, path: object) -> pd.S
     clocks = [name for name in table if _looks(table[name], r"\d{1,2}:\d\d(:\d\d)?( ?[AaPp][Mm])?$")]
     if clocks and not _looks(times, r".*\d:\d\d"):  # the date and the time of day stand in two columns
         times = (times.astype("str") + " " + table[clocks[0]].astype("str")).rename(chosen)
-    table.drop(columns=list({chosen, *dated, *clocks}), inplace=True)
+    for name in {chosen, *dated, *clocks}:
+        del table[name]
     return times
 
 
@@ -57,15 +60,21 @@ def _spread(table: pd.DataFrame, wanted: list[str]) -> tuple[str, str] | None:
     return None
 
 
-def _take_ids(table: pd.DataFrame, id_col: str | Sequence[str] | None, times: pd.Series, path: object) -> pd.Series | None:
+def _take_ids(
+    table: pd.DataFrame, id_col: str | Sequence[str] | None, times: pd.Series, path: object
+) -> pd.Series | None:
     if id_col:
         chosen = [_need(name, table, path) for name in _listed(id_col)]
     else:
         chosen = [found for name in _ID_NAMES for found in table if found.replace("_", " ") == name][:1]
         if chosen == ["id"] and len(table) > 1 and table["id"].is_unique:  # a row number
-            table.drop(columns=chosen.pop(), inplace=True)
+            del table[chosen.pop()]
         if not chosen and times.duplicated().mean() > 0.25:
-            text = [name for name in table if _looks(table[name], r"[^\d+.,-]") and 1 < table[name].nunique() < len(table) / 2]
+            text = [
+                name
+                for name in table
+                if _looks(table[name], r"[^\d+.,-]") and 1 < table[name].nunique() < len(table) / 2
+            ]
             chosen = text if len(text) == 1 else []
     if not chosen:
         return None
@@ -76,7 +85,13 @@ def _take_ids(table: pd.DataFrame, id_col: str | Sequence[str] | None, times: pd
 
 
 def _read_file(
-    path: str | Path, targets: list[str], columns: list[str] | None, time_col: str | None, id_col: object, spelling: Spelling
+    path: str | Path,
+    targets: list[str],
+    columns: list[str] | None,
+    time_col: str | None,
+    id_col: object,
+    spelling: Spelling,
+    strict: bool,
 ) -> pd.DataFrame:
     table, separator = read_table(path, spelling.encoding)
     if "" in table and _looks(table[""], _DATE_LIKE):  # the unnamed index column of a spreadsheet or of pandas
@@ -91,7 +106,7 @@ def _read_file(
     if spelling.timezone and not absolute and len(keys):
         keys["ds"] = to_utc(times, keys["unique_id"] + variable, spelling.timezone)
     if layout:
-        values = parse_numbers(table[[layout[1]]], separator, spelling, [layout[1]])[layout[1]]
+        values = parse_numbers(table[[layout[1]]], separator, spelling, [layout[1]], strict)[layout[1]]
         cells = keys.assign(variable=variable, value=values).drop_duplicates()
         cells["copy"] = cells.groupby([*KEYS, "variable"]).cumcount()
         wide = cells.pivot(index=[*KEYS, "copy"], columns="variable", values="value")[cells["variable"].unique()]
@@ -99,7 +114,7 @@ def _read_file(
     if columns is not None:
         table = table[list(dict.fromkeys(found for name in wanted if (found := find_column(name, table.columns))))]
     required = [found for name in targets if (found := find_column(name, table.columns))]
-    return pd.concat([keys, parse_numbers(table, separator, spelling, required)], axis=1).drop_duplicates()
+    return pd.concat([keys, parse_numbers(table, separator, spelling, required, strict)], axis=1).drop_duplicates()
 
 
 def _refuse_repeats(frame: pd.DataFrame, path: object) -> None:
@@ -130,8 +145,8 @@ def read_files(
     spelling: Spelling,
     strict: bool = True,
 ) -> pd.DataFrame:
-    """`read_series`. Without `strict`, absent columns and repeated times are left for `FeedGuard` to deal with."""
-    frames = [_read_file(path, targets, columns, time_col, id_col, spelling) for path in _listed(paths)]
+    """`read_series`. Without `strict`, junk cells, absent columns and repeated times are left for `FeedGuard` to deal with."""
+    frames = [_read_file(path, targets, columns, time_col, id_col, spelling, strict) for path in _listed(paths)]
     source = ", ".join(map(str, _listed(paths)))
     if not frames or (strict and any(frame.empty for frame in frames)):
         raise ValueError(f"There are no rows in {source or 'an empty list of files'}.")

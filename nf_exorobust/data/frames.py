@@ -64,9 +64,9 @@ def seasons(freq: Any) -> list[int]:
     if isinstance(freq, int | np.integer):
         return []
     offset = to_offset(freq)
-    if offset.name == "D" and offset.n == 7:
+    if offset.rule_code == "D" and offset.n == 7:
         return [52]
-    if cycle := _CALENDAR_SEASONS.get(offset.name.split("-")[0]):
+    if cycle := _CALENDAR_SEASONS.get(offset.rule_code.split("-")[0]):
         return [cycle // offset.n] if cycle % offset.n == 0 and cycle > offset.n else []
     if isinstance(offset, pd.offsets.Tick) and (day := pd.Timedelta(days=1) / pd.Timedelta(offset)).is_integer():
         return [steps for steps in (int(day), 7 * int(day)) if steps > 1]
@@ -80,9 +80,15 @@ def phases(times: pd.Index, freq: Any) -> np.ndarray:
     offset, times = to_offset(freq), pd.DatetimeIndex(times)
     if isinstance(offset, pd.offsets.Tick):
         return np.asarray((times - pd.Timestamp(0, tz=times.tz)) // pd.Timedelta(offset) % cycles[-1])
-    offset = to_offset("W") if offset.name == "D" and offset.n == 7 else offset
-    within = {"B": times.dayofweek, "D": times.dayofweek, "W": times.dayofyear // 7, "M": times.month, "Q": times.quarter}
-    return np.asarray(within[offset.name[0]] // offset.n % cycles[-1])
+    offset = to_offset("W") if offset.rule_code == "D" and offset.n == 7 else offset
+    within = {
+        "B": times.day_of_week,
+        "D": times.day_of_week,
+        "W": times.day_of_year // 7,
+        "M": times.month,
+        "Q": times.quarter,
+    }
+    return np.asarray(within[offset.rule_code[0]] // offset.n % cycles[-1])
 
 
 def infer_freq(df: pd.DataFrame, id_col: str = "unique_id", time_col: str = "ds") -> Freq:
@@ -98,7 +104,7 @@ def infer_freq(df: pd.DataFrame, id_col: str = "unique_id", time_col: str = "ds"
     if step >= pd.Timedelta(days=28) and (times.dt.is_month_start.all() or times.dt.is_month_end.all()):
         month = pd.offsets.MonthBegin if times.dt.is_month_start.all() else pd.offsets.MonthEnd
         return month(round(step.days / 30.4)).freqstr
-    if step == pd.Timedelta(days=1) and len(steps) > 10 and (times.dt.dayofweek < 5).all():
+    if step == pd.Timedelta(days=1) and len(steps) > 10 and (times.dt.day_of_week < 5).all():
         return "B"
     if step % pd.Timedelta(days=1) == pd.Timedelta(0):
         return pd.offsets.Day(step.days).freqstr

@@ -43,8 +43,13 @@ def _plain(cells: pd.Series) -> pd.Series:
     return text.str.replace(_GROUPING, "", regex=True).str.replace("\u2212", "-")
 
 
-def parse_numbers(table: pd.DataFrame, separator: str | None, spelling: Spelling, required: list[str]) -> pd.DataFrame:
-    """Turn the text columns that hold numbers into floats. Other text stays text, unless its column is `required`."""
+def parse_numbers(
+    table: pd.DataFrame, separator: str | None, spelling: Spelling, required: list[str], strict: bool
+) -> pd.DataFrame:
+    """Turn the text columns that hold numbers into floats. Other text stays text, unless its column is `required`.
+
+    A cell that is no number is an error if `strict`, and a missing value if not.
+    """
     out = table.copy()
     pending = {}
     for name, cells in table.items():
@@ -59,21 +64,32 @@ def parse_numbers(table: pd.DataFrame, separator: str | None, spelling: Spelling
             pending[name] = cells, text, fits
         else:
             out[name] = cells.mask(cells == "")
-    possible = {name: [mark for mark in ".," if fits[mark].all()] for name, (_, _, fits) in pending.items()}
+    possible = {
+        name: [m for m in ".," if (fits[m] == (fits["."] | fits[","])).all()] for name, (_, _, fits) in pending.items()
+    }
     settled = {marks[0] for marks in possible.values() if len(marks) == 1}
     if len(settled) == 1:
         spelling.found_decimal = next(iter(settled))
     for name, (cells, text, fits) in pending.items():
         mark = spelling.decimal or max(fits, key=lambda candidate: fits[candidate].sum())
-        if not spelling.decimal and len(possible[name]) == 2 and (marked := text.str.contains("[.,]", na=False)).any():
+        if (
+            not spelling.decimal
+            and len(possible[name]) == 2
+            and (marked := text.str.contains("[.,]", na=False) & fits["."]).any()
+        ):
             by_separator = "." if separator in (",", None) and not text.str.contains(",", na=False).any() else None
             known = (spelling.found_decimal if len(settled) == 1 else None) or by_separator or spelling.found_decimal
             if known is None:
                 raise _complain(cells, marked, "could have a decimal or a thousands mark. Set decimal (--decimal).")
             mark = known
-        if not fits[mark].all():
+        if strict and not fits[mark].all():
             raise _complain(cells, ~fits[mark], f"is not a number with the decimal mark {mark!r}. Fix it or empty it.")
-        out[name] = text.str.replace("," if mark == "." else ".", "").str.replace(",", ".").astype("float64[pyarrow]")
+        out[name] = (
+            text.where(fits[mark])
+            .str.replace("," if mark == "." else ".", "")
+            .str.replace(",", ".")
+            .astype("float64[pyarrow]")
+        )
         out[name] = out[name].to_numpy(float, na_value=np.nan)
     return out
 
@@ -88,7 +104,9 @@ def _year_first(cells: pd.Series, spelling: Spelling) -> pd.Series:
         dayfirst = True if (first > 12).any() else False if (second > 12).any() else spelling.found_dayfirst
         if dayfirst is None and (first != second).any():
             unsure = (first != second).reindex(cells.index, fill_value=False)
-            raise _complain(cells, unsure, "could have the day or the month first. Set dayfirst (--dayfirst, --monthfirst).")
+            raise _complain(
+                cells, unsure, "could have the day or the month first. Set dayfirst (--dayfirst, --monthfirst)."
+            )
         spelling.found_dayfirst = dayfirst
     day, month = (parts[0], parts[1]) if dayfirst else (parts[1], parts[0])
     if (wrong := (month.astype(int) > 12).reindex(cells.index, fill_value=False)).any():
@@ -133,7 +151,7 @@ def to_utc(times: pd.Series, series: pd.Series, timezone: str) -> pd.Series:
         return times
     rows = pd.DataFrame({"series": series, "time": times})
     step = times.groupby(series).diff().dropna()
-    backwards = (step < pd.Timedelta(0)).mean()
+    backwards = (step[step != pd.Timedelta(0)] < pd.Timedelta(0)).mean()
     summer = ~rows.duplicated(keep="last" if backwards > 0.5 else "first")
     try:
         local = times.dt.tz_localize(timezone, ambiguous=summer.to_numpy(), nonexistent="NaT")

@@ -27,13 +27,15 @@ def write_atomically(path: str | Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def spreadsheet_safe(table: pd.DataFrame) -> pd.DataFrame:
-    """`table` with an apostrophe before any text that a spreadsheet would take for a formula."""
+def csv_text(table: pd.DataFrame) -> str:
+    """`table` as CSV, with an apostrophe before any text that a spreadsheet would take for a formula."""
 
     def quoted(cell: Any) -> Any:
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
-    text = table.select_dtypes(["object", "string", "category"]).columns
-    safe = table.copy()
-    safe[text] = table[text].astype(object).map(quoted)
-    return safe.rename(columns=quoted)
+    safe = (
+        table.apply(lambda column: column.astype(object).map(quoted) if column.dtype.kind in "OU" else column)
+        if len(table)
+        else table
+    )
+    return safe.rename(columns=quoted).to_csv(index=False, lineterminator="\n")

@@ -46,11 +46,15 @@ def _layout(text: str) -> tuple[str, int, int]:
     rows = samples[separator]
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     usual = max([count for count, times in Counter(filled).items() if times > 1] or filled, default=0)
-    wide = [i for i, count in enumerate(filled) if count >= max(2, usual)]
-    named = [i for i, row in enumerate(rows) if filled[i] >= max(2, usual - 1) and set(map(_key, row)) & set(TIME_NAMES)]
-    if not wide:
+    full = [i for i, count in enumerate(filled) if count >= max(2, usual - 1)]  # an index column has no header
+    if not full:
         raise ValueError("it has no header with two or more columns, separated by commas, semicolons, tabs or bars")
-    header = (named or wide)[0]
+
+    def likeness(i: int) -> tuple[bool, bool, bool]:
+        words = not any(cell.strip()[:1].isdigit() for cell in rows[i])
+        return bool(set(map(_key, rows[i])) & set(TIME_NAMES)), words, filled[i] >= usual
+
+    header = max(full, key=likeness)
     return separator, header, max(map(len, rows[header:]))
 
 
@@ -63,7 +67,9 @@ def _read_csv(path: Path, encoding: str) -> tuple[pd.DataFrame, str]:
     names, cells = cells.iloc[0], cells.iloc[1:]
     cells = cells[(cells != "").any(axis=1) & (cells != names).any(axis=1)]  # blank rows, and the header again
     if len(spilled := cells[(cells.loc[:, names[names != ""].index[-1] + 1 :] != "").any(axis=1)]):
-        raise ValueError(f"line {spilled.index[0]} has more cells than the header; quote cells that hold a {separator!r}")
+        raise ValueError(
+            f"line {spilled.index[0]} has more cells than the header; quote cells that hold a {separator!r}"
+        )
     return cells.set_axis(names, axis=1), separator
 
 
@@ -77,11 +83,15 @@ def read_table(path: str | Path, encoding: str) -> tuple[pd.DataFrame, str | Non
     try:
         if path.suffix.lower() in (".parquet", ".pq"):
             table, separator = pd.read_parquet(path), None
-            table = table.reset_index(drop=table.index.names == [None] and not isinstance(table.index, pd.DatetimeIndex))
+            table = table.reset_index(
+                drop=table.index.names == [None] and not isinstance(table.index, pd.DatetimeIndex)
+            )
         else:
             table, separator = _read_csv(path, encoding)
     except (UnicodeError, LookupError) as error:
-        raise ValueError(f"{path} is not {encoding} text. Save it as UTF-8 CSV, or set encoding (--encoding).") from error
+        raise ValueError(
+            f"{path} is not {encoding} text. Save it as UTF-8 CSV, or set encoding (--encoding)."
+        ) from error
     except (ValueError, csv.Error) as error:
         raise ValueError(f"Cannot read {path}: {str(error).strip()}.") from error
     table = table.rename(columns=tidy)

@@ -18,11 +18,12 @@ from nf_exorobust.evaluation.backtest import Backtest, feeds_of, on_device
 from nf_exorobust.evaluation.outputs import find_outputs
 from nf_exorobust.evaluation.results import Results
 from nf_exorobust.evaluation.scoring import Forecasts, block_scores, score, worst_window
-from nf_exorobust.evaluation.seen import rows_after, trained_spans
+from nf_exorobust.evaluation.seen import trained_spans, unseen_rows
 from nf_exorobust.faults import Fault, Gaussian
 from nf_exorobust.faults.suites import CLEAN, Faults, resolve
+from nf_exorobust.models import MODELS, SteadyEx
 
-GUARDED = "+guard"
+GUARDED, OWN_FLOOR = "+guard", " without feeds"
 
 
 @runtime_checkable
@@ -50,7 +51,16 @@ class _Auditor:
         point = raw[..., outputs.point]
         if outputs.bounds:
             return Forecasts(point, raw[..., outputs.bounds], outputs.level)
-        return Forecasts(point) if offsets is None else Forecasts(point, point[..., None] + offsets[:, None], self.level)
+        return (
+            Forecasts(point) if offsets is None else Forecasts(point, point[..., None] + offsets[:, None], self.level)
+        )
+
+    def add_own_floor(self, label: str) -> None:
+        """Score a SteadyEx's own no-covariate forecast too."""
+        test, name = self.test, label.removesuffix(OWN_FLOOR)
+        with test.models[name].without_feeds():
+            raw = np.concatenate([test.forecast(test.models[name], windows) for _, windows in test.chunks(None)], 1)
+        self.clean[label] = self._unpack(name, raw)
 
     def under(self, fault: Fault | None) -> dict[str, Forecasts]:
         """Every model's forecasts under `fault`, alone and behind the guard."""
@@ -88,11 +98,17 @@ class _Auditor:
 
 
 def _describe(model: Any) -> dict[str, Any]:
+    published = (
+        cls
+        for cls in type(model).__mro__
+        if cls in MODELS.values() or cls.__module__.startswith("neuralforecast.models")
+    )
     return {
-        "architecture": type(model).__name__.removeprefix("ExoDropout").removeprefix("Floor"),
+        "architecture": next(published, type(model)).__name__,
         "exo_dropout": max(getattr(model, "drop_rates", None) or [0.0]),
         "exo_faults": getattr(model, "fault_share", 0.0),
         "uses_feeds": bool(feeds_of(model)),
+        "seed": model.random_seed,
     }
 
 
@@ -129,6 +145,7 @@ def audit(
         faults: Faults, their names, or the suites "paper", "real", "feeds" (lose each in turn) and "sweeps".
         static_df: Static covariates, if the models read any.
         floor: The model that `vs_floor` compares with. By default the first that reads no feeds, if any.
+            For a `SteadyEx` called M, "M without feeds" adds its own no-covariate forecast as the floor.
         level: Coverage of the interval to score, for models that have one.
         seed: Seed of the faults.
         name: The data set's name in the results.
@@ -143,15 +160,14 @@ def audit(
         raise ValueError(f"level must lie between 0 and 100, got {level!r}. Try 80.")
     spans = guard.trained() if guard else trained_spans(fitted, held_out)
     if test_size is None:
-        if spans is None:
-            raise ValueError("These models were saved without their data, so pass test_size.")
-        test_size = max(int(rows_after(df, spans, fitted.id_col, fitted.time_col).min()), fitted.h)
+        test_size = max(unseen_rows(fitted, df, spans), fitted.h)
     test = Backtest(fitted, df, test_size, step_size, static_df, spans, list(extra_feeds))
     conditions = [None, *resolve(faults, test.feeds)]
     if np.isnan(test.y).all():
         raise ValueError("Every test row has available_mask=0, so there is nothing to score. Raise test_size.")
-    if floor is not None and floor not in test.models:
-        raise ValueError(f"floor={floor!r} is not among the models {list(test.models)}.")
+    floors = [*test.models, *(label + OWN_FLOOR for label, model in test.models.items() if isinstance(model, SteadyEx))]
+    if floor is not None and floor not in floors:
+        raise ValueError(f"floor={floor!r} is not among {floors}.")
     floor = floor or next((label for label, model in test.models.items() if not feeds_of(model)), None)
 
     auditor = _Auditor(test, guard.for_audit(test) if guard else None, level, seed)
@@ -163,10 +179,13 @@ def audit(
             label: {**_describe(model), "ignores_feeds": bool(feeds_of(model)) and auditor.ignores_feeds(model)}
             for label, model in test.models.items()
         }
+        if floor is not None and floor not in test.models:
+            auditor.add_own_floor(floor)
+            about[floor] = about[floor.removesuffix(OWN_FLOOR)] | {"uses_feeds": False, "ignores_feeds": False}
         for done, fault in enumerate(conditions, 1):
             for label, forecasts in auditor.under(fault).items():
-                own = label if label in test.models else label.removesuffix(GUARDED)
-                key = {"dataset": name, "model": label, "seed": test.models[own].random_seed}
+                own = label if label in about else label.removesuffix(GUARDED)
+                key = {"dataset": name, "model": label, "seed": about[own]["seed"]}
                 scores.append(key | _condition(fault) | score(test, forecasts) | about[own] | {"guarded": label != own})
                 if fault is None:
                     blocks.append(block_scores(test, forecasts.point).assign(**key))

@@ -15,7 +15,6 @@ from torch import Tensor
 
 from nf_exorobust import _upstream
 from nf_exorobust.data.frames import MASK, pandas_freq, require_columns, shift_times, to_pandas
-from nf_exorobust.evaluation.seen import trained_spans
 from nf_exorobust.faults import Context, Fault, inject
 from nf_exorobust.training.statistics import moments
 
@@ -26,6 +25,14 @@ _WINDOWS_PER_CHUNK = 1024
 def feeds_of(*models: Any) -> list[str]:
     """The time-varying covariates that the models read."""
     return sorted({name for model in models for name in (*model.futr_exog_list, *model.hist_exog_list)})
+
+
+def step_for(origins: int, n_series: int, windows: int, period: int) -> int:
+    """A step between origins that gives about `windows` in all, and lands on every phase of the season."""
+    step = max(1, origins // max(8, windows // n_series))
+    while math.gcd(step, period) > 1:
+        step += 1
+    return step
 
 
 @contextmanager
@@ -65,7 +72,11 @@ class Backtest:
         self.nf = _upstream.snapshot(nf)
         self.models: dict[str, Any] = {repr(model): model for model in self.nf.models}
         self.h, self.step = nf.h, step_size
-        if not all(isinstance(n, int | np.integer) for n in (test_size, step_size)) or test_size < nf.h or step_size < 1:
+        if (
+            not all(isinstance(n, int | np.integer) for n in (test_size, step_size))
+            or test_size < nf.h
+            or step_size < 1
+        ):
             raise ValueError(
                 f"test_size must be a whole number, at least h={nf.h}, and step_size at least 1; "
                 f"got {test_size!r} and {step_size!r}."
@@ -85,11 +96,13 @@ class Backtest:
         self._check_rows()
         self.columns = data.temporal_cols.get_indexer(self.feeds).tolist()
         self.first_rows = torch.as_tensor(data.indptr[:-1]).long()
-        self.origins = torch.as_tensor(data.indptr[1:])[:, None] - self.test_size + step_size * torch.arange(self.n_windows)
+        self.origins = (
+            torch.as_tensor(data.indptr[1:])[:, None] - self.test_size + step_size * torch.arange(self.n_windows)
+        )
         values = data.temporal[:, [data.y_idx, *self.columns]]
         values = values.masked_fill(data.temporal[:, data.temporal_cols.get_loc(MASK), None] == 0, math.nan)
         self.y = values[:, 0][self.origins[..., None] + torch.arange(self.h)].numpy()
-        sizes = self._training_sizes(trained_spans(nf) if spans is None else spans, test_size)
+        sizes = self._training_sizes(spans, test_size)
         self.training = [values[start : start + size] for start, size in zip(data.indptr, sizes, strict=False)]
         self.mean, self.sd = torch.stack([torch.stack(moments(rows.double())) for rows in self.training], 1).float()
         self.mean[:, 1:][:, self.categorical] = 0  # the code of an unknown category

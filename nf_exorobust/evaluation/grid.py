@@ -24,9 +24,23 @@ _FLOOR_STEPS = 2000
 
 def floor_spec(**kwargs: Any) -> ModelSpec:
     """The default floor: the library's PatchTST, the size of BoundEx's backbone, with no covariates."""
-    size = {"hidden_size": 64, "linear_hidden_size": 128, "encoder_layers": 1, "n_heads": 4, "patch_len": 24, "stride": 24}
+    size = {
+        "hidden_size": 64,
+        "linear_hidden_size": 128,
+        "encoder_layers": 1,
+        "n_heads": 4,
+        "patch_len": 24,
+        "stride": 24,
+    }
     fit = {"max_steps": _FLOOR_STEPS, "learning_rate": 1e-3, "num_lr_decays": 4, "windows_batch_size": 128}
-    options = {**size, **fit, "loss": MSE(), "dropout": 0.0, "revin_subtract_last": False, "val_check_steps": _FLOOR_STEPS}
+    options = {
+        **size,
+        **fit,
+        "loss": MSE(),
+        "dropout": 0.0,
+        "revin_subtract_last": False,
+        "val_check_steps": _FLOOR_STEPS,
+    }
     return ModelSpec(FloorPatchTST, **{"name": FLOOR, **options, **kwargs})
 
 
@@ -123,7 +137,9 @@ def evaluate_robustness(
     if backend not in ("ray", "local") or (backend == "local" and address):
         raise ValueError(f"backend must be 'ray' or 'local', and only 'ray' takes an address; got {backend!r}.")
     if not cpus_per_trial > 0 or not gpus_per_trial >= 0:
-        raise ValueError(f"cpus_per_trial must be positive and gpus_per_trial 0 or more, got {cpus_per_trial}, {gpus_per_trial}.")
+        raise ValueError(
+            f"cpus_per_trial must be positive and gpus_per_trial 0 or more, got {cpus_per_trial}, {gpus_per_trial}."
+        )
     seeds = list(dict.fromkeys(map(int, seeds))) if isinstance(seeds, Iterable) else []
     if not seeds:
         raise ValueError("seeds must list at least one seed, such as range(5).")

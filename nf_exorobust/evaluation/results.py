@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nf_exorobust.data.storage import spreadsheet_safe, write_atomically
+from nf_exorobust.data.storage import csv_text, write_atomically
 from nf_exorobust.faults.suites import CLEAN
 
 FORMAT, FORMAT_VERSION = "nf_exorobust.Results", 1
@@ -71,7 +71,10 @@ class Results:
         meta: dict[str, Any],
     ) -> "Results":
         """Join pieces of the three tables, and compare each score with the floor that `meta` names."""
-        joined = [pd.concat([p for p in parts if len(p)] or [pd.DataFrame()], ignore_index=True) for parts in (scores, worst, blocks)]
+        joined = [
+            pd.concat([p for p in parts if len(p)] or [pd.DataFrame()], ignore_index=True)
+            for parts in (scores, worst, blocks)
+        ]
         return cls(_tidy(joined[0], meta.get("floor")), joined[1], joined[2], {"versions": versions(), **meta})
 
     def summary(self, metric: str = "mse_std") -> pd.DataFrame:
@@ -86,7 +89,9 @@ class Results:
         """For each model, in words: failed trials, divergent seeds, and whether it ignores its feeds."""
         notes = {}
         for model, rows in self.scores.groupby("model", sort=False):
-            trials = rows.groupby(["dataset", "seed"]).agg({"error": "first", "divergent": "any", "ignores_feeds": "any"})
+            trials = rows.groupby(["dataset", "seed"]).agg(
+                {"error": "first", "divergent": "any", "ignores_feeds": "any"}
+            )
             errors, divergent = trials["error"].dropna(), trials["divergent"].sum()
             found = [f"{len(errors)} of {len(trials)} failed: {errors.iloc[0]}"] if len(errors) else []
             found += [f"{divergent} of {len(trials)} divergent"] if divergent else []
@@ -112,7 +117,9 @@ class Results:
 
     def table(self, metric: str = "mse_std") -> pd.DataFrame:
         """`summary` as text, with the percentage against the floor and each model's flags."""
-        cells = self.summary(metric).map(lambda value: "failed" if np.isnan(value) else f"{value:.3g}" if value >= 1000 else f"{value:.3f}")
+        cells = self.summary(metric).map(
+            lambda value: "failed" if np.isnan(value) else f"{value:.3g}" if value >= 1000 else f"{value:.3f}"
+        )
         if metric == "mse_std" and self.meta.get("floor"):
             cells += self.summary("vs_floor").map(lambda value: f" ({value:+.0f}%)" if abs(value) < 1e4 else "")
         flags = self.flags()
@@ -136,7 +143,9 @@ class Results:
         except (ValueError, KeyError, TypeError) as error:
             raise ValueError(f"{source} is not a saved Results, or is cut short. Save it again.") from error
         if kind != FORMAT or found != FORMAT_VERSION:
-            raise ValueError(f"{source} is {kind} version {found}; this reads {FORMAT} {FORMAT_VERSION}. Upgrade nf_exorobust.")
+            raise ValueError(
+                f"{source} is {kind} version {found}; this reads {FORMAT} {FORMAT_VERSION}. Upgrade nf_exorobust."
+            )
         scores, worst, blocks = ([pd.DataFrame(document[name])] for name in _TABLES)
         return cls.combine(scores, worst, blocks, document["meta"])
 
@@ -151,16 +160,16 @@ class Results:
 
     def to_csv(self, path: str | Path) -> None:
         """Write `scores` as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-        write_atomically(path, spreadsheet_safe(self.scores).to_csv(index=False).encode())
+        write_atomically(path, csv_text(self.scores).encode())
 
     # The report folder builds on this one, so these two find it only when called.
     def to_html(self, path: str | Path) -> None:
         """Write the report as one page that needs no network."""
-        write_atomically(path, import_module("nf_exorobust.report").render(self).encode())
+        write_atomically(path, import_module("nf_exorobust.report.page").render(self).encode())
 
     def figures(self) -> dict[str, Any]:
         """The report's plots as matplotlib figures, by name."""
-        return import_module("nf_exorobust.report").figures(self)
+        return import_module("nf_exorobust.report.plots").figures(self)
 
 
 def _file(path: str | Path) -> Path:

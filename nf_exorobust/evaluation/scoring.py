@@ -60,7 +60,11 @@ def score(test: Backtest, forecasts: Forecasts) -> dict[str, Any]:
         known &= ~np.isnan(low) | np.isinf(errors)
         if known.any():
             covered = (low <= test.y) & (test.y <= high)
-            row |= {"level": forecasts.level, "coverage": 100 * covered[known].mean(), "width": (high - low)[known].mean()}
+            row |= {
+                "level": forecasts.level,
+                "coverage": 100 * covered[known].mean(),
+                "width": (high - low)[known].mean(),
+            }
     if forecasts.alarms is not None:
         row["alarms"] = 100 * forecasts.alarms.mean()
     return row
@@ -83,6 +87,9 @@ def worst_window(test: Backtest, point: np.ndarray, clean: np.ndarray) -> pd.Dat
         {
             "unique_id": str(test.uids[series]),
             "ds": test.times[origin : origin + test.h].astype(str),
-            **{name: v[series, window].astype(float) for name, v in {"y": test.y, "clean": clean, "forecast": point}.items()},
+            **{
+                name: v[series, window].astype(float)
+                for name, v in {"y": test.y, "clean": clean, "forecast": point}.items()
+            },
         }
     )

@@ -65,7 +65,9 @@ class ModelSpec:
         if self.covariates:
             static = [] if data.static_df is None else list(data.static_df.columns.drop("unique_id"))
             roles = {"futr": data.futr_exog_list, "hist": data.hist_exog_list, "stat": static}
-            filled |= {f"{k}_exog_list": v for k, v in roles.items() if v and getattr(self.cls, f"EXOGENOUS_{k.upper()}")}
+            filled |= {
+                f"{k}_exog_list": v for k, v in roles.items() if v and getattr(self.cls, f"EXOGENOUS_{k.upper()}")
+            }
         if self.cls.MULTIVARIATE:
             filled["n_series"] = data.df["unique_id"].nunique()
         filled |= {**self.kwargs, **self.by_dataset.get(data.name, {}), **QUIET_TRAINER, "random_seed": seed}

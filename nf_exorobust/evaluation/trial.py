@@ -56,7 +56,9 @@ class Trial:
         """A hash of everything that decides the scores."""
         split = [data.freq, data.val_size, data.test_size, data.feeds, data_fingerprint]
         settings = [self.spec.cls, self.spec.arguments(data, self.seed), self.faults, self.step_size, self.gpu]
-        return hashlib.sha256(json.dumps(describe([split, settings, versions()]), sort_keys=True).encode()).hexdigest()[:24]
+        return hashlib.sha256(json.dumps(describe([split, settings, versions()]), sort_keys=True).encode()).hexdigest()[
+            :24
+        ]
 
     def label(self, results: Results) -> Results:
         """`results` under this trial's names."""
@@ -93,9 +95,13 @@ class Trial:
         seconds = time.process_time() - start
         numeric = [name for name in data.feeds if pd.api.types.is_numeric_dtype(data.df[name])]
         options: dict[str, Any] = {"faults": self.faults, "seed": self.seed}
-        results = audit(nf, data.df, data.test_size, self.step_size, static_df=static_df, extra_feeds=numeric, **options)
+        results = audit(
+            nf, data.df, data.test_size, self.step_size, static_df=static_df, extra_feeds=numeric, **options
+        )
         scores = results.scores.assign(fit_seconds=seconds, steps=len(nf.models[0].train_trajectories))
         if isinstance(model, BoundEx) and set(model.feeds) >= set(data.feeds) and model.feeds:
             gates = gate_diagnostic(nf, data.df, data.test_size, max(self.step_size, nf.h - 1), **options)
-            scores = scores.join(gates.groupby("fault")[["gate", "tightness", "head_norm"]].mean().astype(float), on="fault")
+            scores = scores.join(
+                gates.groupby("fault")[["gate", "tightness", "head_norm"]].mean().astype(float), on="fault"
+            )
         return replace(results, scores=scores)

@@ -26,6 +26,7 @@ class Problem(IntEnum):
     ZERO_FILL = 4
     FROZEN = 5
     REPEATED = 6
+    LEVEL_JUMP = 7
 
 
 class Habits(NamedTuple):
@@ -37,6 +38,8 @@ class Habits(NamedTuple):
     floor: Tensor  # smallest plausible value as a share of the usual level, if the feed keeps well above zero
     peak: Tensor  # smallest plausible peak over one horizon, as a share of the usual level
     span: Tensor  # the training range, in standard deviations
+    jump: Tensor  # limit on the change from one step to the next, in standard deviations
+    cap: Tensor  # a largest value at which the feed has rested, as humidity does at 100%
 
 
 def _run_sizes(linked: Tensor, counted: Tensor) -> Tensor:
@@ -65,8 +68,8 @@ def _learn(x: Tensor, lags: Sequence[int], h: int) -> Tensor:
     known, tie, is_zero = ~x.isnan(), _equal_to_earlier(x, 1), x == 0
     runs = _run_sizes(tie, tie)
 
-    def usual(sizes: Tensor) -> Tensor:
-        return sizes.masked_fill(~known, math.nan).nanquantile(_USUAL, -1, interpolation="higher").nan_to_num(0.0)
+    def usual(sizes: Tensor, share: float = _USUAL) -> Tensor:
+        return sizes.masked_fill(~known, math.nan).nanquantile(share, -1, interpolation="higher").nan_to_num(0.0)
 
     # Prices and flags move in steps, and dry spells vary in length: neither is suspect for standing still.
     stepwise = (tie & ~is_zero).sum(-1) >= 0.3 * (known & ~is_zero).sum(-1)
@@ -74,7 +77,7 @@ def _learn(x: Tensor, lags: Sequence[int], h: int) -> Tensor:
     typical_zero = runs.masked_fill(~is_zero, math.nan).nanmedian(-1).values
     rests = (is_zero.sum(-1) > 0.05 * known.sum(-1)) & (stepwise | (zero >= 2 * typical_zero))
     copies = [_equal_to_earlier(x, lag) for lag in lags]
-    repeat = torch.stack([usual(_run_sizes(same, same & ~tie)) for same in copies]).amax(0)
+    repeat = torch.stack([usual(_run_sizes(same, same & ~tie), 0.98) for same in copies]).amax(0)
     limits = (1.25 * torch.stack([usual(runs * ~is_zero), zero, repeat]) + 4).floor()
     limits.masked_fill_(torch.stack([stepwise, rests, stepwise | (repeat > 2 * max(lags))]), math.inf)
 
@@ -83,8 +86,13 @@ def _learn(x: Tensor, lags: Sequence[int], h: int) -> Tensor:
     peak = x.abs().nan_to_num(math.inf).unfold(-1, min(h, x.shape[-1]), max(h // 4, 1)).amax(-1).amin(-1)
     floor = torch.where(low > 0.25 * level, _TINY * low / level, 0.0)
     peak = torch.where(peak.isfinite() & ~stepwise & (low >= 0) & (h >= 6), _TINY * peak / level, 0.0)
-    span = (high - low) / (x - mean).square().nanmean(-1).sqrt()
-    return torch.cat([limits, torch.stack([floor, peak, span]).nan_to_num(0.0, 0.0, 0.0)])
+    sd = (x - mean).square().nanmean(-1).sqrt()
+    jump = 2 * usual((x - x.roll(1, -1)).abs()) / sd
+    jump = torch.where(stepwise | rests | ~(jump > 0), math.inf, jump)
+    cap = torch.where((tie & (x == high[..., None])).sum(-1) >= 3, high, math.inf)
+    return torch.cat(
+        [limits, torch.stack([floor, peak, (high - low) / sd]).nan_to_num(0.0, 0.0, 0.0), torch.stack([jump, cap])]
+    )
 
 
 def learn_habits(series: Sequence[Tensor], lags: Sequence[int], h: int) -> Habits:
@@ -100,7 +108,9 @@ def find_stuck(x: Tensor, habits: Habits, lags: Sequence[int]) -> Tensor:
     for lag in lags:
         same = _equal_to_earlier(x, lag)
         problems.masked_fill_(same & _long_runs(same, same & ~tie, habits.repeat), Problem.REPEATED)
-    problems.masked_fill_(tie & _long_runs(tie, tie & ~is_zero, habits.flat), Problem.FROZEN)
+    problems.masked_fill_(
+        tie & _long_runs(tie, tie & ~is_zero & (x != habits.cap[..., None]), habits.flat), Problem.FROZEN
+    )
     problems.masked_fill_(_long_runs(tie, tie & is_zero, habits.zero), Problem.ZERO_FILL)
     return problems.masked_fill_(~x.isfinite(), Problem.MISSING)
 
@@ -124,4 +134,18 @@ def find_absurd(x: Tensor, habits: Habits, level: Tensor, low: Tensor, high: Ten
     values = x[rows]
     codes = torch.where(torch.cat(spread, -1) >= _STRETCH, Problem.UNIT_CHANGE, found * Problem.SPIKE)
     problems[rows] = codes.masked_fill(found & (values == 0), Problem.ZERO_FILL).masked_fill(values.isnan(), 0).byte()
+    return problems
+
+
+def find_jumps(x: Tensor, habits: Habits, sd: Tensor, h: int) -> Tensor:
+    """The `Problem` of each value in `x` [B, K, T] whose horizon starts with a leap, and stays at the new level.
+
+    That is how a partial total or a swapped column arrives. `sd` [B, K] is each feed's standard deviation.
+    """
+    problems = torch.zeros_like(x, dtype=torch.uint8)
+    leap = x[..., -h] - x[..., -h - 1]
+    rows = leap.abs() > habits.jump * sd
+    if rows.any():
+        stays = (x[rows][:, -h:].nanmedian(-1).values - x[rows][:, -2 * h : -h].nanmedian(-1).values) / leap[rows] > 0.5
+        problems[..., -h:][rows] = (stays * Problem.LEVEL_JUMP).byte()[:, None]
     return problems

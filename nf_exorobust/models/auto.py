@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from neuralforecast.losses.pytorch import MAE
 from ray import tune
 
 from nf_exorobust._upstream import BaseAuto, optuna_config, register_model
@@ -25,7 +24,7 @@ class _AutoExo(BaseAuto):
     def __init__(
         self, h: int, loss: Any = None, valid_loss: Any = None, config: Any = None, backend: str = "ray", **kwargs: Any
     ) -> None:
-        loss = MAE() if loss is None else loss
+        loss = self.MODEL.DEFAULT_LOSS() if loss is None else loss
         config = self.get_default_config(h, backend) if config is None else config
         super().__init__(self.MODEL, h, loss, valid_loss, config, backend=backend, **kwargs)
 

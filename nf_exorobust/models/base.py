@@ -33,6 +33,7 @@ class ExoModel(FeedTraining, BaseModel):
     EXOGENOUS_HIST = True
     EXOGENOUS_STAT = False
     DEFAULTS: ClassVar[dict[str, Any]] = {}
+    DEFAULT_LOSS: ClassVar[type] = MAE
 
     def __init__(self, h: int, input_size: int, weight_decay: float = 0.05, **kwargs: Any) -> None:
         kwargs = {
@@ -51,7 +52,7 @@ class ExoModel(FeedTraining, BaseModel):
             **kwargs,
         }
         if kwargs.get("loss") is None:
-            kwargs["loss"] = MAE()
+            kwargs["loss"] = self.DEFAULT_LOSS()
         kwargs["val_check_steps"] = min(kwargs["val_check_steps"], kwargs["max_steps"])
         if not isinstance(h, int) or h < 1:
             raise ValueError(f"h must be a whole number, 1 or more, got {h!r}.")
@@ -86,7 +87,9 @@ class ExoModel(FeedTraining, BaseModel):
             mean, sd = (stat.unsqueeze(1) for stat in moments(history, dim=1))
             loc, scale = torch.where(mean.isnan(), loc, mean), sd.nan_to_num(0.0) + 0.01 * scale
         self.scale_target(windows, y_idx, loc, scale)
-        target, mask = (windows["temporal"][:, :, at] for at in (y_idx, windows["temporal_cols"].get_loc("available_mask")))
+        target, mask = (
+            windows["temporal"][:, :, at] for at in (y_idx, windows["temporal_cols"].get_loc("available_mask"))
+        )
         level = ((history.nanmean(1) - loc[:, 0]) / scale[:, 0]).nan_to_num(0.0)
         target.copy_(torch.where(mask == 0, level, target))  # padding is not a price of zero
 

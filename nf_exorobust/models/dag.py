@@ -127,7 +127,9 @@ class DAG(ExoModel):
         if not feeds:
             raise ValueError("DAG needs at least one future covariate. Set futr_exog_list.")
         if width % n_heads or width % 4 or not 0 <= alpha <= 1:
-            raise ValueError(f"hidden_size must divide by 4 and by n_heads, and alpha lie in [0, 1]; got {width}, {alpha}.")
+            raise ValueError(
+                f"hidden_size must divide by 4 and by n_heads, and alpha lie in [0, 1]; got {width}, {alpha}."
+            )
         self.alpha, self.beta = alpha, beta
         self.time_teacher, self.time_student, self.feed_teacher, self.feed_student = (
             _Encoder(width, linear_hidden_size, n_heads, encoder_layers) for _ in range(4)

@@ -39,6 +39,8 @@ def seasonal_filters(input_size: int, h: int, season: int) -> Tensor:
     rows = input_size + torch.arange(h) % season - season * torch.arange(1, count + 1)[:, None]  # [count, H]
     week = min(7, count)
     filters = torch.zeros(5, h, input_size)
-    for weights, chosen in zip(filters, (rows[:1], rows[:2][-1:], rows[week - 1 :: week], rows[:week], rows), strict=True):
+    for weights, chosen in zip(
+        filters, (rows[:1], rows[:2][-1:], rows[week - 1 :: week], rows[:week], rows), strict=True
+    ):
         weights.scatter_(1, chosen.T, 1 / len(chosen))
     return filters

@@ -1,10 +1,13 @@
 """What SteadyEx reads from its feeds. Nothing here is learned, and a dead feed gives exact zeros."""
 
 import torch
+from scipy.fft import next_fast_len
 from torch import Tensor
 from torch.nn import functional as F
 
-STEP_FEATURES, SUMMARY_FEATURES, FIT_FEATURES = 7, 5, 4
+STEP_FEATURES, SUMMARY_FEATURES = 9, 5  # for each feed
+FIT_FEATURES, FIT_SUMMARY = 7, 5
+_MAX_DELAY = 24
 _RIDGE = 0.05
 _LIMIT = 6.0
 
@@ -34,26 +37,52 @@ def feed_filters(seasonal: Tensor) -> Tensor:
     return torch.cat([now, *changes, near / near.sum(1, keepdim=True), now - last])
 
 
-def regress(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    """Ridge-regress y [B, n] on the first n steps of x [B, K, T]: the fit over all T, and the share explained.
+def _changes(x: Tensor, lag: int, valid: Tensor | None = None) -> Tensor:
+    change = x[..., lag:] - x[..., :-lag]
+    return F.pad(change if valid is None else change * valid[..., lag:] * valid[..., :-lag], (lag, 0))
 
-    A noisy or late feed explains the lookback less well, so it is trusted less over the horizon.
+
+def regress(x: Tensor, y: Tensor, delays: int) -> tuple[Tensor, Tensor]:
+    """Ridge-regress y [..., L] on x [..., K, T], supposing x to be late by each of 0 to `delays` - 1 rows.
+
+    Returns the weights [..., K, delays] and the share of y that they explain, [..., delays].
     """
-    past = x[..., : y.shape[1]]
-    gram = past @ past.mT / y.shape[1] + _RIDGE * torch.eye(x.shape[1], device=x.device)
-    moment = past @ y[..., None] / y.shape[1]
-    weights = torch.linalg.solve_ex(gram.float(), moment.float()).result
-    return (weights * x).sum(1), (weights * moment).sum(1) / (y.square().mean(1, keepdim=True) + 0.01)
+    steps, size = y.shape[-1], next_fast_len(max(x.shape[-1], y.shape[-1] + delays), real=True)
+    spectrum = torch.fft.rfft(x.float(), size) * torch.fft.rfft(y.float(), size).conj()[..., None, :]
+    moment = torch.fft.irfft(spectrum, size)[..., :delays] / steps
+    gram = (x @ x.mT).float() / x.shape[-1] + _RIDGE * torch.eye(x.shape[-2], device=x.device)
+    weights = torch.linalg.inv_ex(gram).inverse @ moment
+    return weights, (weights * moment).sum(-2) / (y.square().mean(-1, keepdim=True) + 0.01)
 
 
-def local_fits(x: Tensor, valid: Tensor, y: Tensor, seasonal: Tensor, season: int) -> tuple[Tensor, Tensor]:
-    """Regress each window's target on its feeds, in levels and in seasonal changes: [B, 4, H] and [B, 2]."""
-    _, h, input_size = seasonal.shape
-    x = x * valid[..., input_size:].amax(-1, keepdim=True)  # a feed with no horizon cannot carry the fit forward
-    level, level_share = regress(x, y - y.mean(1, keepdim=True))
-    lag = season if 2 * season <= input_size else 1
-    changes = (x[..., lag:] - x[..., :-lag]) * valid[..., lag:] * valid[..., :-lag]
-    change, change_share = regress(changes, y[:, lag:] - y[:, :-lag])
-    earlier = F.linear(level[:, :input_size], seasonal[[0, 4]].flatten(0, 1)).view(-1, 2, h)
-    fits = torch.cat([level[:, None, -h:], change[:, None, -h:], level[:, None, -h:] - earlier], 1)
-    return fits, torch.cat([level_share, change_share], 1)
+def local_fits(x: Tensor, valid: Tensor, y: Tensor, seasonal: Tensor, season: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Regress each window's target on its own feeds, as they came and moved back by their likeliest delay.
+
+    A noisy or late feed explains the lookback less well, so the network learns to trust it less over the horizon.
+
+    Returns:
+        The fits over the horizon [B, FIT_FEATURES, H], the realigned feeds [B, 2 K, H], and [B, FIT_SUMMARY].
+    """
+    _, h, steps = seasonal.shape
+    if not x.shape[1]:
+        return y.new_zeros(len(y), FIT_FEATURES, h), y.new_zeros(len(y), 0, h), y.new_zeros(len(y), FIT_SUMMARY)
+    x = x * valid[..., steps:].amax(-1, keepdim=True)  # a feed with no horizon cannot carry the fit forward
+    lag = season if 2 * season <= steps else 1
+    views = torch.stack([x, _changes(x, lag, valid), 2 * _changes(x, 1, valid)], 1)  # [B, view, K, T]
+    targets = torch.stack([y - y.mean(1, keepdim=True), _changes(y, lag), 2 * _changes(y, 1)], 1)
+    weights, explained = regress(views, targets, min(_MAX_DELAY, steps // 2) + 1)
+    best, delay = explained.sum(1).max(1, keepdim=True)
+
+    rows = torch.arange(steps + h, device=x.device) + delay
+    known = (rows[:, None, steps:] < steps + h) * (best[..., None] > 0)
+    views, weights = views[:, :2], weights[:, :2]
+    moved = views.gather(3, rows.clamp(max=steps + h - 1)[:, None, None].expand_as(views))
+    moved = moved[..., steps:] - F.pad(F.linear(moved[:, :1, :, :steps], seasonal[4]), (0, 0, 0, 0, 0, 1))
+    moved = moved * known[:, None]
+    realigned = (weights.gather(3, delay[:, None, None].expand(*weights.shape[:3], 1)) * moved).sum(2)
+
+    fit = (weights[..., :1] * views).sum(2)  # [B, view, T]
+    earlier = F.linear(fit[:, 0, :steps], seasonal[[0, 4]].flatten(0, 1)).view(-1, 2, h)
+    fits = torch.cat([fit[..., steps:], fit[:, :1, steps:] - earlier, realigned, known], 1)
+    gain = best - explained[..., 0].sum(1, keepdim=True)
+    return fits, moved.flatten(1, 2), torch.cat([explained[..., 0], 2 * delay / _MAX_DELAY, 3 * gain], 1)

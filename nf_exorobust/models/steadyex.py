@@ -9,11 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from nf_exorobust._upstream import Batch
-from nf_exorobust.faults.detect import Habits, find_absurd, find_stuck, learn_habits
+from nf_exorobust.faults.detect import Habits, find_absurd, find_jumps, find_stuck, learn_habits
 from nf_exorobust.models import steady_features as features
 from nf_exorobust.models.base import WithFallback
 from nf_exorobust.models.layers import asinh
 from nf_exorobust.models.seasonal import find_season, seasonal_filters
+from nf_exorobust.models.spectral_loss import SpectralMAE
 from nf_exorobust.models.steady_network import Inputs, Network, Reader
 from nf_exorobust.training.augment import MENU
 from nf_exorobust.training.statistics import moments
@@ -42,7 +43,14 @@ class SteadyEx(WithFallback):
 
     EXOGENOUS_STAT = True
     EXOGENOUS_CAT = True
-    DEFAULTS = {"exo_faults": 0.5, "learning_rate": 3e-3, "max_steps": 1200, "val_check_steps": 1200}
+    DEFAULT_LOSS = SpectralMAE
+    DEFAULTS = {
+        "exo_faults": 0.6,
+        "learning_rate": 4e-3,
+        "max_steps": 800,
+        "val_check_steps": 800,
+        "windows_batch_size": 256,
+    }
     # Stale and frozen stretches are masked before the network sees them, so it only has to know outages.
     FAULT_MENU = tuple((fault, weight) for fault, weight in MENU if fault.kind not in ("stale", "frozen"))
 
@@ -91,14 +99,14 @@ class SteadyEx(WithFallback):
             channels = numeric + embedded
             self.mix = nn.Conv1d(channels, _MIXED_FEEDS, 1, bias=False) if channels > _MIXED_FEEDS else nn.Identity()
             whole = min(channels, _MIXED_FEEDS) * (self.recent_feeds + h) + features.SUMMARY_FEATURES * numeric
-            whole += features.FIT_FEATURES * h + 2
+            whole += features.FIT_FEATURES * h + features.FIT_SUMMARY
             per_step = features.STEP_FEATURES * numeric + features.FIT_FEATURES + embedded
             self.read_feeds = Reader(whole, per_step, **size, bias=False)
         self.network = Network(h, **size, outputs=self.n_outputs)
         self.skip = nn.Linear(self.recent, h)
         nn.init.zeros_(self.skip.weight)
         # Quantiles survive a monotone transform, so these losses can be taken on the compressed target.
-        self.compressed_loss = type(self.loss) in (MAE, QuantileLoss, MQLoss)
+        self.compressed_loss = type(self.loss) in (MAE, SpectralMAE, QuantileLoss, MQLoss)
 
     @property
     def lags(self) -> list[int]:
@@ -140,7 +148,8 @@ class SteadyEx(WithFallback):
             own = 1.5 * (sample - level[..., None]).abs().nanmedian(-1).values.nan_to_num(0.0)
             spread = torch.where(level == 0, widest, torch.maximum(spread, own))
         reach = 2 * habits.span.clamp(min=4) * spread
-        return stuck | (find_absurd(feeds, habits, level.abs(), level - reach, level + reach, self.h) > 0)
+        absurd = find_absurd(feeds, habits, level.abs(), level - reach, level + reach, self.h) > 0
+        return stuck | absurd | (find_jumps(feeds.masked_fill(absurd, math.nan), habits, spread, self.h) > 0)
 
     def scale_values(self, windows: Batch, at: list[int], values: Tensor, masked: Tensor, padded: Tensor) -> None:
         steps = self.input_size
@@ -174,16 +183,20 @@ class SteadyEx(WithFallback):
         numeric = torch.cat([futr[:, : self.n_futr], F.pad(hist[:, : self.n_hist], (0, self.h), value=math.nan)], 1)
         embedded = torch.cat([futr[:, self.n_futr :], F.pad(hist[:, self.n_hist :], (0, self.h))], 1)
         x, valid, summary = features.normalise(numeric.detach(), slice(steps - self.recent, steps))
-        fits, explained = features.local_fits(x, valid, y, self.seasonal, int(self.season))
+        fits, realigned, explained = features.local_fits(x, valid, y, self.seasonal, int(self.season))
         per_step = F.linear(x, self.filters).view(len(x), 6 * x.shape[1], self.h)
         recent = self.mix(torch.cat([stream[..., steps - self.recent_feeds :] for stream in (x, embedded)], 1))
-        return self.read_feeds([recent, summary, fits, explained], [per_step, valid[..., steps:], fits, embedded[..., steps:]])
+        return self.read_feeds(
+            [recent, summary, fits, explained], [per_step, valid[..., steps:], realigned, fits, embedded[..., steps:]]
+        )
 
     def forecast(self, y: Tensor, futr: Tensor, hist: Tensor, static: Tensor) -> Tensor:
         y = asinh(y)
         regime = self.regime.repeat(len(y) // len(self.regime), 1)  # explainers repeat the batch
         mean, sd = self.static_moments
-        static = torch.cat([((static[:, : self.n_static] - mean) / sd).nan_to_num().clamp(-6, 6), static[:, self.n_static :]], 1)
+        static = torch.cat(
+            [((static[:, : self.n_static] - mean) / sd).nan_to_num().clamp(-6, 6), static[:, self.n_static :]], 1
+        )
         earlier = F.linear(y, self.seasonal.flatten(0, 1)).view(len(y), -1, self.h)
         own = self.read_target([y[:, -self.recent :], earlier[:, 2::2], regime, static], [earlier])
         skip = self.skip(y[:, -self.recent :])[..., None]

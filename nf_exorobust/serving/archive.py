@@ -37,7 +37,9 @@ def check_destination(path: str | Path) -> Path:
             with zipfile.ZipFile(file) as archive:
                 _header(archive)
         except _UNREADABLE as error:
-            raise ValueError(f"{file} is not a saved guard, so it was left alone. Move it, or save elsewhere.") from error
+            raise ValueError(
+                f"{file} is not a saved guard, so it was left alone. Move it, or save elsewhere."
+            ) from error
     return file
 
 
@@ -61,7 +63,9 @@ def save(path: str | Path, nf: NeuralForecast, document: dict[str, Any], tensors
         for member in sorted(Path(folder).iterdir()):
             archive.write(member, f"models/{member.name}")
         archive.writestr("guard.json", json.dumps({**header, **document}))
-        archive.writestr("guard.safetensors", safetensors.torch.save({k: v.contiguous().clone() for k, v in tensors.items()}))
+        archive.writestr(
+            "guard.safetensors", safetensors.torch.save({k: v.contiguous().clone() for k, v in tensors.items()})
+        )
     write_atomically(file, buffer.getvalue())
 
 

@@ -10,8 +10,8 @@ from neuralforecast import NeuralForecast
 from torch import Tensor
 
 from nf_exorobust.data.frames import pandas_freq, require_columns, seasons
-from nf_exorobust.evaluation.backtest import Backtest
-from nf_exorobust.evaluation.seen import rows_after
+from nf_exorobust.evaluation.backtest import Backtest, step_for
+from nf_exorobust.evaluation.seen import unseen_rows
 from nf_exorobust.serving.profile import Profile
 from nf_exorobust.serving.rehearsal import Rehearsal, profile_of
 from nf_exorobust.serving.repair import Layout, Policy
@@ -52,7 +52,10 @@ class Calibration:
         document["layout"] = asdict(self.layout)
         document["static"] = None if self.static is None else self.static.to_dict("list")
         if self.trained is not None:
-            times = {name: [t if isinstance(t, int) else t.isoformat() for t in c.tolist()] for name, c in self.trained.items()}
+            times = {
+                name: [t if isinstance(t, int) else t.isoformat() for t in c.tolist()]
+                for name, c in self.trained.items()
+            }
             document["trained"] = {"series": self.trained.index.tolist(), **times}
         tensors = {f"profile.{name}": value for name, value in self.profile.tensors().items()}
         return document, tensors | {f"errors.{i}": table for i, table in enumerate(self.tables.values())}
@@ -77,37 +80,34 @@ class Calibration:
         )
 
 
-def _unseen_rows(nf: NeuralForecast, df: pd.DataFrame, spans: pd.DataFrame | None, test_size: int | None) -> int:
+def rows_needed(h: int, n_series: int) -> int:
+    """The fewest unseen rows of each series that calibration accepts."""
+    return max(h - 1 + math.ceil(MIN_WINDOWS / n_series), h * math.ceil(MIN_HORIZONS / n_series))
+
+
+def calibrate(
+    nf: NeuralForecast,
+    df: pd.DataFrame,
+    static_df: pd.DataFrame | None,
+    spans: pd.DataFrame | None,
+    test_size: int | None,
+) -> Calibration:
+    """Backtest outages on the rows of `df` that the models did not train on."""
     require_columns(df, [nf.id_col, nf.time_col])
-    sizes = df.groupby(nf.id_col, observed=True).size()
-    if test_size is None:
-        if spans is None:
-            raise ValueError("These models were saved without their data. Pass test_size: the rows they did not train on.")
-        unseen = rows_after(df, spans, nf.id_col, nf.time_col)
-        history = (sizes // 2).clip(upper=max(model.input_size for model in nf.models))
-        test_size = int(unseen.where(unseen < sizes, sizes - history).min()) if len(df) else 0
-    count = max(len(sizes), 1)
-    needed = max(nf.h - 1 + math.ceil(MIN_WINDOWS / count), nf.h * math.ceil(MIN_HORIZONS / count))
-    if test_size < needed:
+    test_size = unseen_rows(nf, df, spans) if test_size is None else test_size
+    n_series = max(df[nf.id_col].nunique(), 1)
+    if test_size < (needed := rows_needed(nf.h, n_series)):
         raise ValueError(
             f"Calibration needs at least {needed} rows of each series that the models did not train on, and df has "
             f"{test_size}. Fit with val_size={needed} or more, or add later rows. For a loaded stock model, which "
             "forgets its val_size, pass it as held_out=."
         )
-    return test_size
-
-
-def calibrate(
-    nf: NeuralForecast, df: pd.DataFrame, static_df: pd.DataFrame | None, spans: pd.DataFrame | None, test_size: int | None
-) -> Calibration:
-    """Backtest outages on the rows of `df` that the models did not train on."""
-    test_size = _unseen_rows(nf, df, spans, test_size)
     cycles = seasons(pandas_freq(nf.freq, df[nf.time_col]))
-    step = max(1, (test_size - nf.h) // max(8, _ENOUGH_WINDOWS // df[nf.id_col].nunique()))
-    while math.gcd(step, math.prod(cycles)) > 1:  # so that the origins fall on every phase of the season
-        step += 1
+    step = step_for(test_size - nf.h, n_series, _ENOUGH_WINDOWS, math.prod(cycles))
     test = Backtest(nf, df, test_size, step, static_df, spans)
-    history_only, categorical = (np.array(test.feeds, dtype=object)[m.numpy()].tolist() for m in (test.history_only, test.categorical))
+    history_only, categorical = (
+        np.array(test.feeds, dtype=object)[m.numpy()].tolist() for m in (test.history_only, test.categorical)
+    )
     layout = Layout(nf.h, test.input_size, cycles, test.feeds, history_only, categorical)
 
     def profile(sizes: np.ndarray) -> Profile:
@@ -116,7 +116,9 @@ def calibrate(
         return learned
 
     sizes = np.diff(test.raw.indptr)
-    rehearsal = Rehearsal(test, layout, profile(sizes - test_size))  # fallbacks must not know the rows they are tried on
+    rehearsal = Rehearsal(
+        test, layout, profile(sizes - test_size)
+    )  # fallbacks must not know the rows they are tried on
     rehearsal.calibrate()
     static = sorted({name for model in nf.models for name in model.stat_exog_list})
     return Calibration(

@@ -100,6 +100,8 @@ class Filler:
         if method == "last_value":
             return _last_known(x)[0]
         period = [*self.cycles, 1][0]
-        usual = _or(_by_phase(known, period).nanmean(-1).repeat(1, x.shape[1] // period + 1)[:, : x.shape[1]], self.typical)
+        usual = _or(
+            _by_phase(known, period).nanmean(-1).repeat(1, x.shape[1] // period + 1)[:, : x.shape[1]], self.typical
+        )
         anomaly, age = _last_known(x - usual)
         return _or(x, usual + (anomaly * (-age / self.h).exp() if method == "fade" else 0))

@@ -106,16 +106,25 @@ class FeedGuard:
         known, nf = self.calibration, self.nf
         layout, h, levels = known.layout, nf.h, self.level if level is None else _levels(level)
         future = None if futr_df is None else to_pandas(futr_df, "futr_df")
-        given = take_in(nf, to_pandas(history, "history"), future, layout.feeds, layout.reach + layout.input_size, layout.input_size)
+        given = take_in(
+            nf, to_pandas(history, "history"), future, layout.feeds, layout.reach + layout.input_size, layout.input_size
+        )
         values, absent = torch.from_numpy(given.values), torch.from_numpy(given.absent)
         phase = torch.tensor(phases(given.times[values.shape[2] - h :: values.shape[2]], nf.freq))
         status = Status(nf.id_col, given.uids, given.times)
         read = slice(-layout.input_size - h, None)
 
         def own_profile() -> Profile:  # of a new series, from the history that came with it
-            status.add_series(given.uids[~given.uids.astype(str).isin(known.series)], "", "new_series", "checked against its own history")
+            status.add_series(
+                given.uids[~given.uids.astype(str).isin(known.series)],
+                "",
+                "new_series",
+                "checked against its own history",
+            )
             first = ((phase + h - values.shape[2]) % layout.period).tolist()
-            return learn_profile(values[:, :-1, :-h].mT, first, layout.period, layout.mask(layout.categorical), layout.lags, h)
+            return learn_profile(
+                values[:, :-1, :-h].mT, first, layout.period, layout.mask(layout.categorical), layout.lags, h
+            )
 
         profile = self._profiles(given.uids, own_profile)
         done = repair(values[:, 1:-1], absent, phase, profile, layout, known.policy)
@@ -131,7 +140,9 @@ class FeedGuard:
 
         with quiet(), torch.random.fork_rng(devices=[]):
             forecast = nf.predict(*self._frames(given, y, done.x, static))
-        scale = volatility(y[:, -layout.input_size - h : -h].masked_fill(absent[:, read][:, :-h], math.nan), profile.target[:, 1])
+        scale = volatility(
+            y[:, -layout.input_size - h : -h].masked_fill(absent[:, read][:, :-h], math.nan), profile.target[:, 1]
+        )
         columns = self._columns(forecast, y, scale, done.losses, levels, status)
         keys = {nf.id_col: given.uids.repeat(h), nf.time_col: forecast[nf.time_col].array}
         out = pd.DataFrame(keys | {name: column.ravel() for name, column in columns.items()})
@@ -143,7 +154,9 @@ class FeedGuard:
         rows = torch.tensor(pd.Index(known.series).get_indexer(uids.astype(str)))
         if (rows >= 0).all():
             return known.profile.take(rows)
-        return known.profile.followed_by(learn()).take(torch.where(rows < 0, len(known.series) + torch.arange(len(rows)), rows))
+        return known.profile.followed_by(learn()).take(
+            torch.where(rows < 0, len(known.series) + torch.arange(len(rows)), rows)
+        )
 
     def _target(self, given: Intake, status: Status) -> tuple[Tensor, np.ndarray]:
         """The target with its holes filled, carried on through the horizon season by season, and who has one."""
@@ -180,9 +193,15 @@ class FeedGuard:
         columns[MASK] = np.nan_to_num(given.values[:, -1].ravel(), nan=1.0)
         step = np.tile(np.arange(size), n)
         ahead = step >= size - nf.h
-        past = ~ahead & ~given.absent.ravel() & ((step >= size - nf.h - layout.input_size) | (nf.local_scaler_type is not None))
+        past = (
+            ~ahead
+            & ~given.absent.ravel()
+            & ((step >= size - nf.h - layout.input_size) | (nf.local_scaler_type is not None))
+        )
         history = pd.DataFrame({name: values[past] for name, values in columns.items()})
-        future = pd.DataFrame({name: values[ahead] for name, values in columns.items() if name not in (nf.target_col, MASK)})
+        future = pd.DataFrame(
+            {name: values[ahead] for name, values in columns.items() if name not in (nf.target_col, MASK)}
+        )
         return history, static, future
 
     def _columns(
@@ -199,10 +218,17 @@ class FeedGuard:
                 naive = copy_seasons(copy_seasons(y, self.calibration.layout.cycles[:1]), [])[:, -h:].numpy()
                 own = {column: np.where(broken, naive, values) for column, values in own.items()}
                 status.add(broken, name, "forecast_not_finite", "seasonal naive forecast")
-            point, spread = own[main], [column for column in own if "-lo-" in column[len(name) :] or "-hi-" in column[len(name) :]]
+            point, spread = (
+                own[main],
+                [column for column in own if "-lo-" in column[len(name) :] or "-hi-" in column[len(name) :]],
+            )
             if losses.any():  # the model's own intervals widen as much as the calibrated ones do
-                ratio = (half_widths(tables, losses, 80) / half_widths(tables, 0 * losses, 80)).nan_to_num(1.0, 1.0).numpy()
-                own |= {column: np.where(ratio > 1, point + ratio * (own[column] - point), own[column]) for column in spread}
+                ratio = (
+                    (half_widths(tables, losses, 80) / half_widths(tables, 0 * losses, 80)).nan_to_num(1.0, 1.0).numpy()
+                )
+                own |= {
+                    column: np.where(ratio > 1, point + ratio * (own[column] - point), own[column]) for column in spread
+                }
             columns |= {column: values for column, values in own.items() if not (levels and column in spread)}
             half = {level: (half_widths(tables, losses, level) * scale[:, None]).numpy() for level in levels}
             columns |= {f"{name}-lo-{level}": point - half[level] for level in reversed(levels)}
@@ -232,8 +258,12 @@ class FeedGuard:
     def for_audit(self, test: Backtest) -> Rehearsal:
         """This guard, applied to an audit's windows."""
         known = self.calibration
-        profile = self._profiles(test.uids, lambda: profile_of(test, known.layout, np.diff(test.raw.indptr) - test.test_size))
+        profile = self._profiles(
+            test.uids, lambda: profile_of(test, known.layout, np.diff(test.raw.indptr) - test.test_size)
+        )
         start = test.times[int(test.origins.min())]
         notes = [f"The guard was calibrated on rows up to {known.until}, which flatters it on those rows."]
         overlap = start <= type(start)(known.until)
-        return Rehearsal(test, known.layout, profile, known.policy, known.tables, known.fallbacks, notes * bool(overlap))
+        return Rehearsal(
+            test, known.layout, profile, known.policy, known.tables, known.fallbacks, notes * bool(overlap)
+        )

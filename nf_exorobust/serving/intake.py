@@ -101,7 +101,10 @@ def take_in(
         rows = max(rows, int(np.bincount(series).max()))
 
     origin, cutoffs = pd.factorize(cutoff)
-    grids = [time_range(*(shift_times(cutoffs[[i]], nf.freq, n)[0] for n in (1 - rows, nf.h)), nf.freq) for i in range(len(cutoffs))]
+    grids = [
+        time_range(*(shift_times(cutoffs[[i]], nf.freq, n)[0] for n in (1 - rows, nf.h)), nf.freq)
+        for i in range(len(cutoffs))
+    ]
     size = rows + nf.h
     if odd := [when for when, grid in zip(cutoffs, grids, strict=True) if len(grid) != size]:
         raise ValueError(f"history ends at {odd[0]}, which is not a time of freq={nf.freq!r}.")
@@ -110,7 +113,11 @@ def take_in(
     counts = np.zeros((len(uids), size), int)
     for number, (frame, owner, when) in enumerate(sources):
         position = np.full(len(frame), -1)
-        groups = {0: np.flatnonzero(owner >= 0)} if len(grids) == 1 else pd.Series(owner).groupby(np.where(owner < 0, -1, origin[owner])).indices
+        groups = (
+            {0: np.flatnonzero(owner >= 0)}
+            if len(grids) == 1
+            else pd.Series(owner).groupby(np.where(owner < 0, -1, origin[owner])).indices
+        )
         for i, members in groups.items():
             if i >= 0:
                 position[members] = grids[i].get_indexer(when[members])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 import torch
 from torch import Tensor
 
-from nf_exorobust.faults.detect import Habits, find_absurd, find_stuck, learn_habits
+from nf_exorobust.faults.detect import Habits, find_absurd, find_jumps, find_stuck, learn_habits
 from nf_exorobust.training.statistics import moments
 
 SENTINELS = torch.tensor([sign * (10.0**digits - 1) for digits in range(3, 8) for sign in (1, -1)])
@@ -56,13 +56,20 @@ class Profile:
         unseen = (x < self.seen[:, 0, :, None]) | (x > self.seen[:, 1, :, None])
         if unseen.any():
             x[unseen] = x[unseen].masked_fill(torch.isin(x[unseen], SENTINELS), math.inf)
-        return torch.maximum(stuck, find_absurd(x, habits, self.level, self.plausible[:, 0], self.plausible[:, 1], h))
+        absurd = find_absurd(x, habits, self.level, self.plausible[:, 0], self.plausible[:, 1], h)
+        sd = (self.seen[:, 1] - self.seen[:, 0]) / habits.span
+        jumps = find_jumps(x.masked_fill(absurd > 0, math.nan), habits, sd, h)
+        return torch.where(stuck + absurd > 0, stuck + absurd, jumps)
 
 
 def _typical(x: Tensor, first_phase: int, period: int, categorical: Tensor) -> Tensor:
     cycles = torch.nn.functional.pad(x.T, (first_phase, -(first_phase + len(x)) % period), value=math.nan)
     cycles = cycles.unflatten(1, (-1, period))
-    return torch.where(categorical[:, None], cycles.nanmedian(1).values, cycles.nanmean(1)) if categorical.any() else cycles.nanmean(1)
+    return (
+        torch.where(categorical[:, None], cycles.nanmedian(1).values, cycles.nanmean(1))
+        if categorical.any()
+        else cycles.nanmean(1)
+    )
 
 
 def learn_profile(
@@ -84,8 +91,13 @@ def learn_profile(
     habits = torch.stack(learn_habits(feeds, lags, h), 1)
     habits[:, :3] = torch.maximum(habits[:, :3], habits[:, :3].median(0).values)  # short series show few habits
     habits[:, :3, categorical], habits[:, 3:, categorical] = math.inf, 0.0
+    habits[:, -2:, categorical] = math.inf
     for k in categorical.nonzero()[:, 0]:
         neutral[:, k] = torch.stack([x[:, k].nan_to_num(0.0).mode().values for x in feeds])
-    typical = torch.stack([_typical(x, phase, period, categorical) for x, phase in zip(feeds, first_phases, strict=True)])
+    typical = torch.stack(
+        [_typical(x, phase, period, categorical) for x, phase in zip(feeds, first_phases, strict=True)]
+    )
     typical = torch.where(typical.isnan(), neutral[..., None], typical)
-    return Profile(torch.stack([mean[:, 0], sd[:, 0]], 1), neutral, level, torch.stack([low, high], 1), plausible, habits, typical)
+    return Profile(
+        torch.stack([mean[:, 0], sd[:, 0]], 1), neutral, level, torch.stack([low, high], 1), plausible, habits, typical
+    )

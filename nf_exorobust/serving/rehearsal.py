@@ -45,7 +45,9 @@ class Rehearsal:
         test = self.test
         self.reach = self.layout.reach
         self.own = [test.feeds.index(name) for name in self.layout.feeds]
-        self.phases = torch.tensor(phases(test.times[test.origins.flatten().numpy()], test.nf.freq)).view_as(test.origins)
+        self.phases = torch.tensor(phases(test.times[test.origins.flatten().numpy()], test.nf.freq)).view_as(
+            test.origins
+        )
         scales = []
         for chosen, windows in test.chunks(None):
             y = windows[..., test.raw.y_idx].masked_fill(self._absent(chosen, windows.shape[2]), math.nan)
@@ -86,7 +88,9 @@ class Rehearsal:
                 with on_device(model):
                     point = find_outputs(model, 80).point
                     found[name].append(test.forecast(model, windows)[..., point])
-        return {name: np.abs(np.nan_to_num(np.concatenate(parts, 1), nan=np.inf) - test.y) for name, parts in found.items()}
+        return {
+            name: np.abs(np.nan_to_num(np.concatenate(parts, 1), nan=np.inf) - test.y) for name, parts in found.items()
+        }
 
     def calibrate(self) -> None:
         """Set `policy` to each feed's best fallbacks, `fallbacks` to what they cost, and `tables` to the errors left."""

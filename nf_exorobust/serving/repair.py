@@ -8,7 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from nf_exorobust.serving.fallbacks import Filler, Loss, bridge
+from nf_exorobust.faults.detect import Problem
+from nf_exorobust.serving.fallbacks import SHORT_HOLE, Filler, Loss, bridge
 from nf_exorobust.serving.profile import Profile
 
 Policy = Mapping[str, Mapping[str, str]]  # feed -> "horizon", "history" or "both" -> fallback
@@ -53,7 +54,9 @@ class Layout:
         return torch.tensor([name in names for name in self.feeds], dtype=torch.bool)
 
 
-def repair(x: Tensor, absent: Tensor, phase: Tensor, profile: Profile, layout: Layout, policy: Policy, check: bool = True) -> Repair:
+def repair(
+    x: Tensor, absent: Tensor, phase: Tensor, profile: Profile, layout: Layout, policy: Policy, check: bool = True
+) -> Repair:
     """Find the broken values in windows and stand in for them.
 
     Args:
@@ -72,6 +75,10 @@ def repair(x: Tensor, absent: Tensor, phase: Tensor, profile: Profile, layout: L
     problems = (~x.isfinite()).byte()
     if check:
         problems[..., -read - layout.reach :] = profile.check(x[..., -read - layout.reach :], layout.lags, h)
+        copied = problems[..., -read:] == Problem.REPEATED
+        # One stale delivery that is now history is as good as any stand-in, and should not raise alarms for a week.
+        harmless = (copied.sum(-1) <= h + SHORT_HOLE) & ~copied[..., -h:].any(-1) & ~layout.mask(layout.history_only)
+        problems[..., -read:].masked_fill_(copied & harmless[..., None], 0)
     problems.masked_fill_(unused, 0)
     losses = torch.zeros(x.shape[:2], dtype=torch.long)
     for k in problems.any(2).any(0).nonzero()[:, 0].tolist():

@@ -48,4 +48,8 @@ class Status:
     def table(self) -> pd.DataFrame:
         """The rows, by series."""
         table = pd.DataFrame(self.rows, columns=self.columns)
-        return table.sort_values(self.columns[0], key=lambda ids: ids.astype(str), kind="stable", ignore_index=True) if self.rows else table
+        return (
+            table.sort_values(self.columns[0], key=lambda ids: ids.astype(str), kind="stable", ignore_index=True)
+            if self.rows
+            else table
+        )

@@ -12,9 +12,10 @@ from nf_exorobust.faults import Context, Fault, Frozen, Gaussian, Misalign, Outa
 # faults which a model has never seen.
 MENU: tuple[tuple[Fault, int], ...] = (  # fault, weight
     (Gaussian(0.5), 1),
-    (Gaussian(1.2), 3),
-    (Misalign(min_steps=1), 6),
-    (Outage(), 3),
+    (Gaussian(1.0), 3),
+    (Gaussian(1.5), 1),
+    (Misalign(min_steps=1), 5),
+    (Outage(), 4),
     (Outage(part="horizon"), 1),
     (Outage(part="history"), 1),
     (Stale(), 1),
@@ -28,7 +29,9 @@ def menu_reach(menu: Sequence[tuple[Fault, int]], h: int, input_size: int) -> in
     return max(fault.reach(h) - (input_size if fault.part == "horizon" else 0) for fault, _ in menu)
 
 
-def augment(x: Tensor, share: float, menu: Sequence[tuple[Fault, int]], rng: torch.Generator, context: Context) -> Tensor:
+def augment(
+    x: Tensor, share: float, menu: Sequence[tuple[Fault, int]], rng: torch.Generator, context: Context
+) -> Tensor:
     """Give about `share` of the windows [B, T, K] one fault each, in all their feeds or in a random half."""
     weights = torch.tensor([float(weight) for _, weight in menu])
     odds = torch.cat([share * weights / weights.sum(), torch.tensor([1.0 - share])])

@@ -57,7 +57,9 @@ def with_exo_dropout(cls: type) -> type:
     To load one made from your own class, call this function on that class before `NeuralForecast.load`.
     """
     if not _takes_feeds(cls):
-        raise TypeError(f"Expected a model class that takes future or historical covariates, such as NHITS, got {cls!r}.")
+        raise TypeError(
+            f"Expected a model class that takes future or historical covariates, such as NHITS, got {cls!r}."
+        )
     if issubclass(cls, FeedTraining):
         return cls
     name = f"ExoDropout{cls.__name__}"

@@ -137,7 +137,9 @@ class FeedTraining(LeanFit):
 
         mean, sd = (by_series(stat[:, :, 1:]) for stat in self.statistics(values[:, : self.input_size]))
         context = Context(self.h, self.input_size, self.numeric_feeds, mean, sd)
-        damaged = augment(by_series(torch.cat([before, feeds], 1)), self.fault_share, self.FAULT_MENU, self._rng, context)
+        damaged = augment(
+            by_series(torch.cat([before, feeds], 1)), self.fault_share, self.FAULT_MENU, self._rng, context
+        )
         damaged = damaged[:, reach:].unflatten(0, (len(feeds), -1)).permute(0, 2, 3, 1)
         exempt = torch.tensor([name in self.exo_exempt for name in self.numeric_feeds], device=feeds.device)
         return torch.where(exempt[:, None], feeds, damaged)

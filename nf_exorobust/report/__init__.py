@@ -1,0 +1,1 @@
+"""Plots, the one-page report and the study's tables. They only read `Results`."""

@@ -1,0 +1,25 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+from nf_exorobust.evaluation.trial import quiet
+
+torch.set_num_threads(1)
+os.environ["OMP_NUM_THREADS"] = "1"
+
+
+@pytest.fixture(autouse=True)
+def _quiet_and_in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with quiet():
+        yield
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    folder = os.environ.get("NF_EXOROBUST_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("NF_EXOROBUST_DATA does not name a folder of data sets")
+    return Path(folder)

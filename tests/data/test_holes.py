@@ -1,0 +1,45 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from support import market
+
+from nf_exorobust import fill_holes
+from nf_exorobust.data.frames import infer_freq
+
+
+def test_fills_from_the_past_only_and_masks_a_filled_target():
+    df = market(4, n_series=2).assign(load=np.arange(192.0))
+    broken = df.drop(index=50).assign(load=df["load"].mask(df.index.isin([60, 61, 62, 63, 96]), np.inf))
+    before, filled = broken.copy(), fill_holes(broken)
+    assert filled["load"][[50, 60, 61, 62, 63, 96]].tolist() == [49, 59, 59, 38, 39, 97]
+    assert list(filled.index[filled["available_mask"] == 0]) == [50]
+    pd.testing.assert_frame_equal(filled[["unique_id", "ds"]], df[["unique_id", "ds"]])
+    pd.testing.assert_frame_equal(broken, before)
+
+
+def test_leaves_whole_data_alone():
+    df = market(3)
+    pd.testing.assert_frame_equal(fill_holes(df), df)
+    assert fill_holes(pl.from_pandas(df), "1h").equals(pl.from_pandas(df))
+
+
+@pytest.mark.parametrize("freq", ["15min", "h", "D", "B", "7D", "MS", "ME", "3MS"])
+def test_infers_the_frequency_despite_a_gap(freq):
+    df = pd.DataFrame({"unique_id": 1, "ds": pd.date_range("2020-01-01", periods=30, freq=freq), "y": 1.0}).drop(
+        index=7
+    )
+    assert infer_freq(df) == freq and len(fill_holes(df)) == 30
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"wind": np.nan}, "no value at all"),
+        ({"ds": lambda df: df["ds"].mask(df.index == 3, pd.Timestamp("2204-01-01"))}, "mistyped date"),
+        ({"ds": lambda df: df["ds"].mask(df.index == 3, pd.Timestamp("2024-01-01 03:30"))}, "not on the grid"),
+    ],
+)
+def test_clear_errors(change, message):
+    with pytest.raises(ValueError, match=message):
+        fill_holes(market(3).assign(**change))

@@ -1,0 +1,94 @@
+"""Each test runs in its own process, and only through `local_ray` or the same settings."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+PRELUDE = """
+import ipaddress, json, os, signal, sys
+from dataclasses import replace
+from pathlib import Path
+import neuralforecast, psutil, ray
+from nf_exorobust import BoundEx, ModelSpec, evaluate_robustness, local_ray, synthetic_market
+
+data = replace(synthetic_market(20), h=6, input_size=24)
+def scores(model, **options):
+    results = evaluate_robustness([ModelSpec(model, "m", max_steps=3)], data, range(3), floor=None, **options)
+    return results.scores["mse"].tolist()
+"""
+
+LOCAL = """
+addresses, settings = set(), set()
+def look(done, total):
+    for process in [psutil.Process(), *psutil.Process().children(recursive=True)] if done else []:
+        try:
+            for connection in process.net_connections():
+                addresses.update(end.ip for end in (connection.laddr, connection.raddr) if end)
+            if process.name() in ("raylet", "gcs_server"):
+                settings.add(Path(process.environ()["HOME"], "ray_bootstrap_config.yaml").exists())
+        except psutil.Error:
+            pass
+on_ray = scores(BoundEx, progress=look)
+ips = [ipaddress.ip_address(address) for address in addresses]
+outside = [str(ip) for ip in ips if not (getattr(ip, "ipv4_mapped", None) or ip).is_loopback]
+print(json.dumps([on_ray, scores(BoundEx, backend="local"), len(ips), outside, list(settings), ray.is_initialized(), os.environ["HOME"]]))
+"""
+
+CLUSTER = """
+from ray.cluster_utils import Cluster
+marks = Path.cwd() / "marks"
+marks.mkdir()
+
+class Dies(BoundEx):
+    def on_train_batch_end(self, *args):
+        if ray.is_initialized():
+            (marks / ray.get_runtime_context().get_node_id()).touch()
+            if self.random_seed == 1 and not (marks.parent / "killed").exists():
+                (marks.parent / "killed").touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+
+cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 1, "include_dashboard": False})
+try:
+    cluster.add_node(num_cpus=1)
+    cluster.wait_for_nodes()
+    on_cluster = scores(Dies, address=cluster.address)
+finally:
+    cluster.shutdown()
+print(json.dumps([on_cluster, scores(Dies, backend="local"), len(list(marks.iterdir()))]))
+"""
+
+
+def run(code, **settings):
+    done = subprocess.run(
+        [sys.executable, "-c", PRELUDE + code],
+        capture_output=True,
+        text=True,
+        env={**os.environ, **settings},
+        timeout=240,
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def safe_home(tmp_path):
+    """A home in which even a default Ray start would ask no cloud-metadata address."""
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home/ray_bootstrap_config.yaml").write_text("{}")
+    return {"HOME": str(tmp_path / "home"), "RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+
+
+def test_local_ray_stays_on_loopback_leaves_nothing_and_gives_the_in_process_numbers(tmp_path):
+    settings = safe_home(tmp_path)
+    on_ray, in_process, seen, outside, bootstrap, running, home = run(LOCAL, **settings)
+    assert on_ray == in_process and len(on_ray) == 12
+    assert seen and not outside and bootstrap == [True]
+    assert not running and home == settings["HOME"]
+    assert [path.name for path in Path().rglob("*")] == ["home", "ray_bootstrap_config.yaml"]
+
+
+def test_a_two_node_cluster_loses_nothing_when_a_worker_is_killed(tmp_path):
+    on_cluster, in_process, nodes = run(CLUSTER, **safe_home(tmp_path))
+    assert Path("killed").exists() and nodes == 2
+    assert on_cluster == in_process

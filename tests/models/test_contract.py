@@ -1,0 +1,131 @@
+"""One contract for our own models and for every stock model with the mixin."""
+
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import torch
+from neuralforecast import NeuralForecast
+from neuralforecast.losses.pytorch import MSE, DistributionLoss, MQLoss
+from neuralforecast.utils import PredictionIntervals
+from support import FEEDS, H, fitted, market, python, split, tiny, values
+
+from nf_exorobust.models import MODELS
+from nf_exorobust.training.dropout import STOCK_WITH_DROPOUT
+
+# xLSTM needs a package that neuralforecast does not install.
+ALL = [*MODELS.values(), *(cls for name, cls in STOCK_WITH_DROPOUT.items() if name != "xLSTM")]
+every_model = pytest.mark.parametrize("cls", ALL, ids=lambda cls: cls.__name__)
+DF = market(10, n_series=2)
+HISTORY, FUTURE = split(DF)
+
+
+def build(cls, **options):
+    return tiny(cls, **({"n_series": 2} if cls.MULTIVARIATE else {}), **options)
+
+
+def weights(nf):
+    return torch.cat([p.detach().flatten() for p in nf.models[0].parameters() if p.is_floating_point()])
+
+
+@every_model
+def test_fit_predict_and_cross_validate_agree(cls):
+    nf = fitted(build(cls, exo_faults=True, exo_dropout=0.3), HISTORY, val_size=12)
+    forecast = values(nf.predict(futr_df=FUTURE))
+    assert len(forecast) == 2 * H and np.isfinite(forecast).all()
+    backtest = values(nf.cross_validation(DF, n_windows=1, use_fitted=True))
+    np.testing.assert_allclose(backtest, forecast, rtol=1e-4, atol=1e-4)
+    if not cls.MULTIVARIATE:  # the library has no in-sample forecasts for those
+        assert np.isfinite(values(nf.predict_insample(step_size=H))).all()
+
+
+@every_model
+def test_seed_decides_the_weights_and_polars_changes_nothing(cls):
+    first, other = (fitted(build(cls, random_seed=seed), HISTORY) for seed in (1, 2))
+    again = fitted(build(cls, random_seed=1), pl.from_pandas(HISTORY), freq="1h")
+    assert torch.equal(weights(first), weights(again))
+    assert not torch.equal(weights(first), weights(other))
+    np.testing.assert_array_equal(
+        values(first.predict(futr_df=FUTURE)), values(again.predict(futr_df=pl.from_pandas(FUTURE)))
+    )
+
+
+@every_model
+@pytest.mark.parametrize("kind", ["conformal", "quantile", "distribution"])
+def test_intervals(cls, kind):
+    if ("DeepNPTS" in cls.__name__ and kind != "conformal") or ("DeepAR" in cls.__name__ and kind != "distribution"):
+        pytest.skip("the stock model does not take this loss")
+    loss = {
+        "conformal": MSE(),
+        "quantile": MQLoss([80]),
+        "distribution": DistributionLoss("Normal", [80], num_samples=50),
+    }[kind]
+    intervals = PredictionIntervals(n_windows=2) if kind == "conformal" else None
+    nf = fitted(build(cls, loss=loss, valid_loss=loss), HISTORY, prediction_intervals=intervals)
+    forecast = nf.predict(futr_df=FUTURE, level=[80])
+    low, high = (forecast[f"{cls.__name__}-{side}-80"] for side in ("lo", "hi"))
+    assert np.isfinite(values(forecast)).all()
+    assert (low != high).all() if kind == "quantile" else (low < high).all()
+
+
+@every_model
+def test_early_stopping_ends_on_the_best_weights(cls):
+    model = build(cls, max_steps=6, val_check_steps=1, early_stop_patience_steps=2, learning_rate=0.05)
+    nf = NeuralForecast([model], "h")
+    states, scripted = [], iter([3.0, 1.0, 2.0, 4.0, 5.0, 6.0])
+    inner = nf.models[0]
+
+    def validation_step(batch, index):
+        loss = 0.0 if inner.trainer.sanity_checking else next(scripted)
+        states.extend([] if inner.trainer.sanity_checking else [weights(nf).clone()])
+        inner.validation_step_outputs.append(torch.tensor([loss, 1.0]))
+
+    inner.validation_step = validation_step
+    nf.fit(HISTORY, val_size=12)
+    assert len(states) == 4
+    assert torch.equal(weights(nf), states[1]) and not torch.equal(weights(nf), states[-1])
+
+
+LOAD = """
+import json, sys
+import nf_exorobust, pandas as pd
+from neuralforecast import NeuralForecast
+nf = NeuralForecast.load("saved")
+nf.predict(futr_df=pd.read_parquet("future.parquet")).to_parquet("forecast.parquet")
+print(json.dumps({repr(m): [type(m).__name__, m.exo_dropout, m.exo_faults, m.exo_exempt] for m in nf.models}))
+"""
+
+
+def test_every_model_loads_in_a_fresh_process():
+    options = {"exo_dropout": 0.2, "exo_faults": 0.1, "exo_exempt": FEEDS[:1]}
+    nf = fitted([build(cls, **options) for cls in ALL], HISTORY)
+    nf.save("saved")
+    FUTURE.to_parquet("future.parquet")
+    loaded = json.loads(python(LOAD).splitlines()[-1])
+    assert loaded == {cls.__name__: [cls.__name__, *options.values()] for cls in ALL}
+    expected = nf.predict(futr_df=FUTURE)
+    pd.testing.assert_frame_equal(pd.read_parquet("forecast.parquet")[expected.columns], expected, rtol=1e-4, atol=1e-4)
+
+
+@every_model
+def test_pickles(cls):
+    assert type(pickle.loads(pickle.dumps(build(cls)))) is cls
+
+
+@pytest.mark.parametrize("cls", MODELS.values())
+def test_our_models_do_not_care_about_units(cls):
+    scaled = DF.assign(y=DF["y"] * 1000 + 5e4, load=DF["load"] / 1000, wind=DF["wind"] * 1000)
+    plain, other = (values(fitted(build(cls), split(df)[0]).predict(futr_df=split(df)[1])) for df in (DF, scaled))
+    np.testing.assert_allclose((other - 5e4) / 1000, plain, atol=0.3)
+    single = [df[df["unique_id"] == "market_0"] for df in (DF, scaled)]
+    plain, other = (values(fitted(build(cls), split(df)[0]).predict(futr_df=split(df)[1])) for df in single)
+    np.testing.assert_allclose((other - 5e4) / 1000, plain, atol=0.01)
+
+
+@pytest.mark.parametrize("cls", MODELS.values())
+def test_a_misspelt_argument_fails_at_once(cls):
+    with pytest.raises(TypeError, match="exo_dropuot"):
+        build(cls, exo_dropuot=0.1)

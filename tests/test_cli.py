@@ -1,0 +1,131 @@
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from support import market
+from typer.testing import CliRunner
+
+from nf_exorobust import Results
+from nf_exorobust.cli import app
+
+TABLE = market(30).drop(columns="unique_id").rename(columns={"ds": "date", "y": "price"})
+FIT = ["--target", "price", "--future", "load,wind", "--h", "24", "--max-steps", "5"]
+
+
+def run(*args, code=0):
+    result = CliRunner().invoke(app, [str(arg) for arg in args])
+    assert result.exit_code == code, result.output
+    assert isinstance(result.exception, SystemExit | None)
+    return result
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cli")
+    TABLE[:-24].to_csv(folder / "history.csv", index=False)
+    TABLE[-24:].drop(columns="price").to_csv(folder / "future.csv", index=False)
+    run("fit", folder / "history.csv", *FIT, "--out", folder / "model")
+    return folder
+
+
+def test_a_healthy_forecast_goes_to_stdout(folder):
+    result = run("predict", folder / "model", folder / "history.csv", folder / "future.csv")
+    forecast = pd.read_csv(io.StringIO(result.stdout), parse_dates=["ds"])
+    assert list(forecast) == ["unique_id", "ds", "SteadyEx", "SteadyEx-lo-80", "SteadyEx-hi-80"]
+    assert list(forecast["ds"]) == list(TABLE["date"][-24:]) and result.stderr == "healthy\n"
+    TABLE.assign(price=TABLE["price"][:-24]).to_csv("one_file.csv", index=False)
+    assert run("predict", folder / "model", "one_file.csv").stdout == result.stdout
+
+
+@pytest.mark.parametrize("text", [None, "", "date,load,wind\n", TABLE[-24:].assign(wind="ERROR").to_csv(index=False)])
+def test_a_broken_future_is_degraded(folder, text):
+    if text is not None:
+        Path("future.csv").write_text(text)
+    result = run(
+        "predict", folder / "model", folder / "history.csv", "future.csv", "--out", "out.csv", "--json", code=3
+    )
+    document = json.loads(result.stdout)
+    assert document["state"] == "degraded" and len(document["forecast"]) == len(pd.read_csv("out.csv")) == 24
+    assert "wind" in set(pd.read_csv("out.status.csv")["feed"])
+
+
+def test_audit_writes_the_report(folder):
+    result = run("audit", folder / "model", folder / "history.csv", "--html", "page.html", "--faults", "paper,feeds")
+    assert "If load is missing" in result.stdout and "flatters" in result.stdout
+    assert "SteadyEx without feeds" in Path("page.html").read_text()
+
+
+def test_a_stock_model_on_a_panel_with_holes_text_and_static_columns():
+    df = market(15, n_series=2).assign(day=lambda df: df["ds"].dt.day_name(), size=lambda df: df["unique_id"].str[-1])
+    df.assign(load=df["load"].mask(df.index % 50 == 0)).drop(index=9).to_parquet("panel.parquet")
+    roles = ["--future", "load,day", "--past", "wind", "--static", "size"]
+    result = run(
+        "fit",
+        "panel.parquet",
+        "--target",
+        "y",
+        *roles,
+        "--h",
+        6,
+        "--model",
+        "mlp",
+        "--max-steps",
+        2,
+        "--out",
+        "m",
+        "--json",
+    )
+    assert json.loads(result.stdout)["holes_filled"]["load"] == 16
+    assert len(json.loads(run("predict", "m", "panel.parquet", "--json", code=3).stdout)["forecast"]) == 12
+    assert json.loads(run("audit", "m", "panel.parquet", "--faults", "missing", "--json").stdout)["state"] == "healthy"
+
+
+@pytest.mark.parametrize(
+    ("args", "code", "message"),
+    [
+        (["fit", "absent.csv", *FIT, "--out", "m"], 1, "no file absent.csv"),
+        (["fit", "{}/history.csv", *FIT, "--out", "m", "--future", "sun"], 1, "no column 'sun'"),
+        (["fit", "{}/history.csv", *FIT, "--out", "m", "--future", "price"], 1, "is the target"),
+        (["fit", "{}/history.csv", *FIT, "--out", "m", "--h", "300"], 1, "lower --h"),
+        (["fit", "{}/history.csv", *FIT, "--out", "m", "--model", "arima"], 1, "Choose from SteadyEx"),
+        (["fit", "{}/history.csv", *FIT, "--out", "{}/future.csv"], 1, "is a file"),
+        (["predict", "nowhere", "{}/history.csv"], 1, "no saved guard"),
+        (["predict", "{}/model", "{}/future.csv"], 1, "no column 'price'"),
+        (["predict", "{}/model", "{}/history.csv", "--out", "{}/history.csv"], 2, "overwrite"),
+        (["predict", "{}/model", "{}/history.csv", "--level", "high"], 2, "percentages"),
+        (["audit", "{}/model", "{}/history.csv", "--test-size", "400"], 1, "trained on"),
+        (["benchmark", "--preset", "huge"], 1, "Unknown preset"),
+    ],
+)
+def test_bad_input_gets_one_message(folder, args, code, message):
+    assert message in run(*(arg.format(folder) for arg in args), code=code).stderr
+    assert not list(Path().iterdir())
+
+
+def test_smard_exports_from_download_to_forecast(data_dir):
+    prices, generation = (data_dir / f"exports/smard_{name}.csv" for name in ("prices", "generation_forecast"))
+    roles = ["--target", "Deutschland/Luxemburg", "--future", "Wind Onshore,Photovoltaik", "--h", 24, "--max-steps", 5]
+    assert "--timezone" in run("fit", prices, generation, *roles, "--out", "m", code=1).stderr
+    run("fit", prices, generation, *roles, "--out", "m", "--timezone", "Europe/Berlin")
+    Path("prices.csv").write_bytes(b"".join(prices.read_bytes().splitlines(keepends=True)[:-24]))
+    assert "2024-12-31 00:00:00+01:00" in run("predict", "m", "prices.csv", "--with", generation).stdout
+
+
+def test_benchmark_prints_the_studys_tables(data_dir):
+    models = ["--model", "DAG+dropout", "--model", "BoundEx+dropout"]
+    result = run(
+        "benchmark", "--preset", "quick", "--datasets", "Rapel", *models, "--max-steps", 2, "--backend", "local"
+    )
+    assert "Architecture and dropout" in result.stdout and "Mean gate" in result.stdout
+    assert len(Results.load("exorobust-results/quick.json").scores) == 3 * 6
+
+
+def test_help_imports_nothing_slow():
+    command = Path(sys.executable).with_name("exorobust")
+    done = subprocess.run([sys.executable, "-X", "importtime", command, "--help"], capture_output=True, text=True)
+    assert "predict" in done.stdout and "typer" in done.stderr
+    assert "torch" not in done.stderr and "pandas" not in done.stderr

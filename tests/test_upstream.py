@@ -1,0 +1,70 @@
+"""Pins on the private names of neuralforecast and Ray. Their behaviour is pinned where each is used."""
+
+import inspect
+
+import pytest
+from neuralforecast import NeuralForecast, core
+from neuralforecast.losses.pytorch import HuberLoss
+from neuralforecast.models import MLP
+from ray._private import services
+from support import H, L, fitted, market, split, tiny
+
+from nf_exorobust import _upstream
+from nf_exorobust._upstream import BaseModel
+from nf_exorobust.training.dropout import STOCK_WITH_DROPOUT
+
+SEAMS = {
+    "_create_windows": "self batch step",
+    "_sample_windows": "self windows_temporal static static_cols temporal_cols w_idxs final_condition sample_weight",
+    "_normalization": "self windows y_idx",
+    "_parse_windows": "self batch windows",
+    "_lookup_embedding": "self emb idx",
+}
+
+
+@pytest.mark.parametrize(
+    ("function", "parameters"),
+    [
+        *((getattr(BaseModel, name), parameters) for name, parameters in SEAMS.items()),
+        (NeuralForecast._prepare_fit, "self df static_df id_col time_col target_col"),
+        (NeuralForecast._scalers_fit_transform, "self dataset"),
+        (NeuralForecast._scalers_transform, "self dataset"),
+        (_upstream.optuna_config, "ray_config"),
+        (_upstream.inv_std_scaler, "z x_mean x_std"),
+    ],
+)
+def test_signatures(function, parameters):
+    assert list(inspect.signature(function).parameters) == parameters.split()
+
+
+def test_no_stock_model_goes_round_a_seam():
+    assert len(STOCK_WITH_DROPOUT) == 25
+    assert not [
+        (name, seam) for name, cls in STOCK_WITH_DROPOUT.items() for seam in SEAMS if seam in vars(cls.__bases__[1])
+    ]
+
+
+def test_the_save_registry():
+    assert core.MODEL_FILENAME_DICT["mlp"] is MLP and "steadyex" in core.MODEL_FILENAME_DICT
+
+
+def test_numeric_channels_come_before_embeddings():
+    df = market().assign(day="Monday", load=7.0)
+    model = tiny(
+        MLP, futr_exog_list=["day", "load"], cat_exog_list=["day"], categorical_cardinalities={"day": 7}, cat_emb_dim=3
+    )
+    nf, seen = fitted(model, split(df)[0]), []
+    nf.models[0].register_forward_pre_hook(lambda _, args: seen.append(args[0]["futr_exog"]))
+    nf.predict(futr_df=split(df)[1])
+    assert seen[0].shape == (1, L + H, 4) and (seen[0][..., 0] == 7).all()
+
+
+def test_losses_remember_their_arguments():
+    assert _upstream.loss_arguments(HuberLoss(0.5))["delta"] == 0.5
+
+
+def test_ray_finds_its_address_without_the_network(monkeypatch):
+    monkeypatch.setattr(services.ray_constants, "ENABLE_RAY_CLUSTER", True)
+    monkeypatch.setattr(services, "node_ip_address_from_perspective", lambda *_: pytest.fail("asked the network"))
+    with _upstream.ray_on_loopback():
+        assert services.get_node_ip_address() in ("127.0.0.1", "::1")
