@@ -155,7 +155,7 @@ def benchmark(
         )
         results.save(out / f"{preset}.json")
         _save(results, html, csv)
-        text = [results]
+        text: list[object] = [results]
         if preset in ("paper", "quick"):
             rate_sweep(results.scores).savefig(out / f"{preset}_rate_sweep.png")
             text += [

@@ -87,7 +87,7 @@ def _model_class(name: str) -> tuple[Any, dict[str, Any]]:
         "windows_batch_size": 128,
         "inference_windows_batch_size": 1024,
     }
-    known = {key: (cls, {}) for key, cls in MODELS.items()} | {
+    known: dict[str, Any] = {key: (cls, {}) for key, cls in MODELS.items()} | {
         key: (cls, stock) for key, cls in STOCK_WITH_DROPOUT.items()
     }
     for key, (cls, options) in known.items():
@@ -110,7 +110,7 @@ def fit(
     val_size: int | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """Train on the files, calibrate a guard on their last rows and save it. `roles` maps futr, hist and stat to columns."""
+    """Train, calibrate a guard on the last rows, and save it. `roles` maps futr, hist and stat to columns."""
     check_destination(out)
     cls, defaults = _model_class(model)
     columns = list(dict.fromkeys(name for names in roles.values() for name in names))

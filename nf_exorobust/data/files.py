@@ -145,7 +145,7 @@ def read_files(
     spelling: Spelling,
     strict: bool = True,
 ) -> pd.DataFrame:
-    """`read_series`. Without `strict`, junk cells, absent columns and repeated times are left for `FeedGuard` to deal with."""
+    """`read_series`. Without `strict`, junk cells, absent columns and repeated times are left for `FeedGuard`."""
     frames = [_read_file(path, targets, columns, time_col, id_col, spelling, strict) for path in _listed(paths)]
     source = ", ".join(map(str, _listed(paths)))
     if not frames or (strict and any(frame.empty for frame in frames)):

@@ -99,7 +99,7 @@ class Results:
         return pd.Series(notes, name="flags")
 
     def ranking(self, metric: str = "mse_std") -> pd.Series:
-        """Mean `metric` over the faults, best first. Models that ignore or lack feeds are not robust, and are left out."""
+        """Mean `metric` over the faults, best first. Models that ignore or lack feeds are left out."""
         rows = self.scores
         left_out = set(rows.loc[rows["ignores_feeds"] | (~rows["uses_feeds"] & rows["error"].isna()), "model"])
         return self.summary(metric).drop(index=list(left_out), columns=CLEAN).mean(axis=1, skipna=False).sort_values()

@@ -68,7 +68,7 @@ def dropout_cost(results: Results) -> pd.DataFrame:
         twins = list(plain.loc[plain["architecture"] == model.architecture, "model"])
         if not twins:
             continue
-        twin = max(twins, key=lambda name: len(name) * model.model.startswith(name))  # noqa: B023
+        twin = max(twins, key=lambda name: len(name) * model.model.startswith(name))
         with_it, without = (cells(results.scores, name, CLEAN, "mse_std") for name in (model.model, twin))
         over = "data sets and seeds"
         if len(with_it) < MIN_CELLS and len(results.blocks):

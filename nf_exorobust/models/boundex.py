@@ -85,8 +85,9 @@ class BoundEx(WithFallback):
         self.gamma, self.beta = (mlp(hidden_size, hidden_size, hidden_size) for _ in range(2))
         self.gate = mlp(hidden_size, max(hidden_size // 2, 1), 1)
         for network in (self.gamma, self.beta):  # near zero, so that the modulation starts near the identity
-            nn.init.normal_(network[-1].weight, std=1e-3)
-            nn.init.zeros_(network[-1].bias)
+            weight, bias = network[-1].parameters()
+            nn.init.normal_(weight, std=1e-3)
+            nn.init.zeros_(bias)
 
     def states(self, y: Tensor, futr: Tensor, hist: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The backbone's state and the modulated one, [B, patches * width], and the gates [B, K]."""

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from neuralforecast.losses.pytorch import MSE
 import torch
+from neuralforecast.losses.pytorch import MSE
 from torch import Tensor, nn
 from torch.nn import functional as F
 

@@ -12,7 +12,9 @@ class SpectralMAE(MAE):
     The second term treats an error that runs through the whole horizon as one error, not as many.
     """
 
-    def __call__(self, y: Tensor, y_hat: Tensor, mask: Tensor | None = None, y_insample: Tensor | None = None) -> Tensor:
+    def __call__(
+        self, y: Tensor, y_hat: Tensor, mask: Tensor | None = None, y_insample: Tensor | None = None
+    ) -> Tensor:
         weights = torch.ones_like(y) if mask is None else mask
         errors = torch.where(weights > 0, (y - y_hat) * weights, 0.0)
         spectrum = torch.fft.rfft(errors.float(), dim=1, norm="ortho").abs()

@@ -7,7 +7,6 @@ from torch.nn import functional as F
 
 STEP_FEATURES, SUMMARY_FEATURES = 9, 5  # for each feed
 FIT_FEATURES, FIT_SUMMARY = 7, 5
-_MAX_DELAY = 24
 _RIDGE = 0.05
 _LIMIT = 6.0
 
@@ -55,7 +54,9 @@ def regress(x: Tensor, y: Tensor, delays: int) -> tuple[Tensor, Tensor]:
     return weights, (weights * moment).sum(-2) / (y.square().mean(-1, keepdim=True) + 0.01)
 
 
-def local_fits(x: Tensor, valid: Tensor, y: Tensor, seasonal: Tensor, season: int) -> tuple[Tensor, Tensor, Tensor]:
+def local_fits(
+    x: Tensor, valid: Tensor, y: Tensor, seasonal: Tensor, season: int, max_delay: int
+) -> tuple[Tensor, Tensor, Tensor]:
     """Regress each window's target on its own feeds, as they came and moved back by their likeliest delay.
 
     A noisy or late feed explains the lookback less well, so the network learns to trust it less over the horizon.
@@ -70,7 +71,7 @@ def local_fits(x: Tensor, valid: Tensor, y: Tensor, seasonal: Tensor, season: in
     lag = season if 2 * season <= steps else 1
     views = torch.stack([x, _changes(x, lag, valid), 2 * _changes(x, 1, valid)], 1)  # [B, view, K, T]
     targets = torch.stack([y - y.mean(1, keepdim=True), _changes(y, lag), 2 * _changes(y, 1)], 1)
-    weights, explained = regress(views, targets, min(_MAX_DELAY, steps // 2) + 1)
+    weights, explained = regress(views, targets, min(max_delay, steps // 2) + 1)
     best, delay = explained.sum(1).max(1, keepdim=True)
 
     rows = torch.arange(steps + h, device=x.device) + delay
@@ -85,4 +86,4 @@ def local_fits(x: Tensor, valid: Tensor, y: Tensor, seasonal: Tensor, season: in
     earlier = F.linear(fit[:, 0, :steps], seasonal[[0, 4]].flatten(0, 1)).view(-1, 2, h)
     fits = torch.cat([fit[..., steps:], fit[:, :1, steps:] - earlier, realigned, known], 1)
     gain = best - explained[..., 0].sum(1, keepdim=True)
-    return fits, moved.flatten(1, 2), torch.cat([explained[..., 0], 2 * delay / _MAX_DELAY, 3 * gain], 1)
+    return fits, moved.flatten(1, 2), torch.cat([explained[..., 0], 2 * delay / max(max_delay, 1), 3 * gain], 1)

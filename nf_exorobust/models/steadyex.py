@@ -43,6 +43,7 @@ class SteadyEx(WithFallback):
 
     EXOGENOUS_STAT = True
     EXOGENOUS_CAT = True
+    MAX_DELAY = 24  # rows by which a late feed can be moved back
     DEFAULT_LOSS = SpectralMAE
     DEFAULTS = {
         "exo_faults": 0.6,
@@ -178,12 +179,16 @@ class SteadyEx(WithFallback):
     def drop_numeric(self, x: Tensor, factor: Tensor) -> Tensor:
         return x.masked_fill(factor == 0, math.nan)  # the network is told that a feed is gone, so nothing is rescaled
 
+    def local_fits(self, x: Tensor, valid: Tensor, y: Tensor) -> tuple[Tensor, ...]:
+        """Each window's own regression of the target on the feeds."""
+        return features.local_fits(x, valid, y, self.seasonal, int(self.season), self.MAX_DELAY)
+
     def _read_feeds(self, y: Tensor, futr: Tensor, hist: Tensor) -> Inputs:
         steps = self.input_size
         numeric = torch.cat([futr[:, : self.n_futr], F.pad(hist[:, : self.n_hist], (0, self.h), value=math.nan)], 1)
         embedded = torch.cat([futr[:, self.n_futr :], F.pad(hist[:, self.n_hist :], (0, self.h))], 1)
         x, valid, summary = features.normalise(numeric.detach(), slice(steps - self.recent, steps))
-        fits, realigned, explained = features.local_fits(x, valid, y, self.seasonal, int(self.season))
+        fits, realigned, explained = self.local_fits(x, valid, y)
         per_step = F.linear(x, self.filters).view(len(x), 6 * x.shape[1], self.h)
         recent = self.mix(torch.cat([stream[..., steps - self.recent_feeds :] for stream in (x, embedded)], 1))
         return self.read_feeds(

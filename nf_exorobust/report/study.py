@@ -41,7 +41,7 @@ def _means(
 
 
 def study_tables(scores: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """Every table that the scores of one budget can fill, by title. Unless it says otherwise, percent against the floor."""
+    """Every table that one budget's scores can fill, by title. Errors are in percent against the floor."""
     scores = with_domain(scores)
     names, epf = list(scores["model"].unique()), scores[scores["domain"] == "EPF"]
     others = [name for name in names if not name.startswith((*ARCHITECTURES, "PatchTST"))]

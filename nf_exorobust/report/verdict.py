@@ -41,7 +41,8 @@ def verdict(results: Results) -> list[str]:
         lines.append(f"{ranked.index[0]} has the lowest MAE over the faults tried.")
     for model in ranked.index:
         faulty = mae.loc[model].drop(CLEAN)
-        line = f"{model} suffers most from {faulty.idxmax()}: MAE {change(100 * (faulty.max() / mae.loc[model, CLEAN] - 1))}."
+        added = change(100 * (faulty.max() / mae.loc[model, CLEAN] - 1))
+        line = f"{model} suffers most from {faulty.idxmax()}: MAE {added}."
         if floor:
             worse = int((faulty > 1.05 * mae.loc[floor, CLEAN]).sum())
             line += f" It is over 5% worse than {floor} under {worse} of {len(faulty)} faults."

@@ -123,7 +123,7 @@ class FeedGuard:
             )
             first = ((phase + h - values.shape[2]) % layout.period).tolist()
             return learn_profile(
-                values[:, :-1, :-h].mT, first, layout.period, layout.mask(layout.categorical), layout.lags, h
+                values[:, :-1, :-h].mT.unbind(), first, layout.period, layout.mask(layout.categorical), layout.lags, h
             )
 
         profile = self._profiles(given.uids, own_profile)
@@ -208,12 +208,13 @@ class FeedGuard:
         self, forecast: pd.DataFrame, y: Tensor, scale: Tensor, losses: Tensor, levels: list[float], status: Status
     ) -> dict[str, np.ndarray]:
         """Each model's point forecast and intervals, [N, H] a column."""
-        columns, h = {}, self.nf.h
+        h = self.nf.h
+        columns: dict[str, np.ndarray] = {}
         for model in self.nf.models:
             name, tables = repr(model), self.calibration.tables[repr(model)]
             own = {name + end: forecast[name + end].to_numpy().reshape(-1, h) for end in model.loss.output_names}
             main = name if name in own else f"{name}-median" if f"{name}-median" in own else list(own)[len(own) // 2]
-            broken = ~np.isfinite(list(own.values())).all((0, 2))[:, None].repeat(h, 1)
+            broken = np.repeat(~np.isfinite(list(own.values())).all((0, 2)), h).reshape(-1, h)
             if broken.any():
                 naive = copy_seasons(copy_seasons(y, self.calibration.layout.cycles[:1]), [])[:, -h:].numpy()
                 own = {column: np.where(broken, naive, values) for column, values in own.items()}

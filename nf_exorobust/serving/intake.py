@@ -101,10 +101,8 @@ def take_in(
         rows = max(rows, int(np.bincount(series).max()))
 
     origin, cutoffs = pd.factorize(cutoff)
-    grids = [
-        time_range(*(shift_times(cutoffs[[i]], nf.freq, n)[0] for n in (1 - rows, nf.h)), nf.freq)
-        for i in range(len(cutoffs))
-    ]
+    starts, ends = (shift_times(cutoffs, nf.freq, steps) for steps in (1 - rows, nf.h))
+    grids = [time_range(start, end, nf.freq) for start, end in zip(starts, ends, strict=True)]
     size = rows + nf.h
     if odd := [when for when, grid in zip(cutoffs, grids, strict=True) if len(grid) != size]:
         raise ValueError(f"history ends at {odd[0]}, which is not a time of freq={nf.freq!r}.")

@@ -93,7 +93,7 @@ class Rehearsal:
         }
 
     def calibrate(self) -> None:
-        """Set `policy` to each feed's best fallbacks, `fallbacks` to what they cost, and `tables` to the errors left."""
+        """Set `policy` to each feed's best fallbacks, `fallbacks` to their cost, and `tables` to the errors left."""
         layout, names = self.layout, list(self.test.models)
         sd = self.profile.target[:, 1, None, None].numpy()
         readers = [name for name in names if feeds_of(self.test.models[name])]
@@ -116,7 +116,7 @@ class Rehearsal:
                 for method in candidates(loss, layout.cycles, feed in layout.categorical):
                     policy[feed][part] = method
                     tried[method] = self.errors([feed], loss)
-                best = policy[feed][part] = min(tried, key=lambda method: cost(tried[method]))  # noqa: B023
+                best = policy[feed][part] = min(tried, key=lambda method: cost(tried[method]))
                 tables[:, k, loss] = table(tried[best])
                 added = 100 * (cost(tried[best]) / max(cost(clean), 1e-12) - 1)
                 self.fallbacks.append({"feed": feed, "lost": part, "fallback": best, "added_mae_percent": added})

@@ -10,7 +10,8 @@ from nf_exorobust.training.feeds import FeedTraining
 
 
 def _takes_feeds(cls: Any) -> bool:
-    return isinstance(cls, type) and issubclass(cls, BaseModel) and (cls.EXOGENOUS_FUTR or cls.EXOGENOUS_HIST)
+    is_model = isinstance(cls, type) and issubclass(cls, BaseModel)
+    return is_model and (cls.EXOGENOUS_FUTR or cls.EXOGENOUS_HIST)
 
 
 class ExoDropoutMixin(FeedTraining):
@@ -72,7 +73,7 @@ def with_exo_dropout(cls: type) -> type:
     return globals()[name]
 
 
-def _reduce(model: Any, protocol: int) -> tuple[Any, ...]:
+def _reduce(model: Any, protocol: int) -> Any:
     base = type(model).__bases__[-1]
     if type(model).__bases__ != (ExoDropoutMixin, base):  # a named subclass pickles the usual way
         return object.__reduce_ex__(model, protocol)

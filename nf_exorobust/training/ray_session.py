@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import ray
@@ -31,7 +32,7 @@ def local_ray(num_cpus: int | None = None, address: str | None = None) -> Iterat
         short = None if len(tempfile.gettempdir()) < 20 or not os.path.isdir("/tmp") else "/tmp"
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=short, ignore_cleanup_errors=True)))
         if not ray.is_initialized():
-            options = {"logging_level": logging.ERROR, "log_to_driver": False}
+            options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
             if address is None:
                 (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
                 private = {

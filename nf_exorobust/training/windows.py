@@ -34,7 +34,7 @@ def gather_windows(view: Tensor, index: Tensor, multivariate: bool) -> Tensor:
 
 
 def earlier_rows(temporal: Tensor, index: Tensor, per_series: int, step: int, rows: int, multivariate: bool) -> Tensor:
-    """The `rows` just before some windows of `temporal` [N, C, T], as [W, rows, C, N]. Row 0 stands in for any lacking."""
+    """The `rows` just before some windows of `temporal` [N, C, T], as [W, rows, C, N]. Row 0 fills any lack."""
     times = ((index % per_series * step)[:, None] + torch.arange(-rows, 0, device=index.device)).clamp(min=0)
     if multivariate:
         return temporal.permute(2, 1, 0)[times]

@@ -33,7 +33,8 @@ def look(done, total):
 on_ray = scores(BoundEx, progress=look)
 ips = [ipaddress.ip_address(address) for address in addresses]
 outside = [str(ip) for ip in ips if not (getattr(ip, "ipv4_mapped", None) or ip).is_loopback]
-print(json.dumps([on_ray, scores(BoundEx, backend="local"), len(ips), outside, list(settings), ray.is_initialized(), os.environ["HOME"]]))
+after = [ray.is_initialized(), os.environ["HOME"]]
+print(json.dumps([on_ray, scores(BoundEx, backend="local"), len(ips), outside, list(settings), *after]))
 """
 
 CLUSTER = """

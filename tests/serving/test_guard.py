@@ -229,8 +229,10 @@ def test_saving_keeps_other_files_and_loads_in_a_fresh_process(guard):
     assert sorted(path.name for path in Path("prod").iterdir()) == ["feedguard.zip", "notes.txt"]
     assert {Path(name).suffix for name in zipfile.ZipFile("prod/feedguard.zip").namelist()} == {".json", ".safetensors"}
     HISTORY.to_parquet("history.parquet")
-    code = "import nf_exorobust as nx, pandas as pd; nx.FeedGuard.load('prod').predict(pd.read_parquet('history.parquet'))[0].to_parquet('out.parquet')"
-    python(code)
+    python(
+        "import nf_exorobust as nx, pandas as pd\n"
+        "nx.FeedGuard.load('prod').predict(pd.read_parquet('history.parquet'))[0].to_parquet('out.parquet')"
+    )
     pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), guard.predict(HISTORY)[0])
 
 
