@@ -18,6 +18,7 @@ from neuralforecast.models import patchtst, timexer
 from neuralforecast.tsdataset import TimeSeriesDataset
 from neuralforecast.utils import get_prediction_interval_method
 from ray._private import ray_constants
+from ray._raylet import AuthenticationTokenLoader
 from torch import Tensor, nn
 
 __all__ = [
@@ -117,7 +118,7 @@ def _snapshot_model(model: Any, name: str) -> BaseModel:
     for cached in ("_pred_trainer", "_pred_trainer_kwargs"):
         vars(twin).pop(cached, None)
     twin.trainer_kwargs |= {**QUIET_TRAINER, "callbacks": []}
-    twin.alias = name
+    twin.alias, twin.caller_checks_forecasts = name, True
     return twin.eval()
 
 
@@ -197,9 +198,15 @@ def predict_windows(model: BaseModel, dataset: TimeSeriesDataset, windows: Tenso
 
 @contextmanager
 def ray_on_loopback() -> Iterator[None]:
-    """Ray reads its stay-on-loopback variable on import, which neuralforecast has already done."""
+    """Make Ray heed its environment anew.
+
+    It reads its stay-on-loopback variable on import, which neuralforecast has already done, and it keeps the
+    first authentication token it sees, which would lock this process out of its next cluster.
+    """
     before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    AuthenticationTokenLoader.instance().reset_cache()
     try:
         yield
     finally:
         ray_constants.ENABLE_RAY_CLUSTER = before
+        AuthenticationTokenLoader.instance().reset_cache()

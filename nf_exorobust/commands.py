@@ -17,8 +17,8 @@ from nf_exorobust.data.spelling import Spelling
 from nf_exorobust.evaluation import Results, audit
 from nf_exorobust.evaluation.auditing import OWN_FLOOR
 from nf_exorobust.evaluation.backtest import step_for
+from nf_exorobust.evaluation.quiet import quiet
 from nf_exorobust.evaluation.seen import unseen_rows
-from nf_exorobust.evaluation.trial import quiet
 from nf_exorobust.models import MODELS, SteadyEx
 from nf_exorobust.serving import FeedGuard
 from nf_exorobust.serving.archive import check_destination
@@ -216,5 +216,4 @@ def audit_files(
         "level": [*guard.level, 80][0],
         "name": files[0].stem,
     }
-    with quiet():
-        return audit(guard, df, test_size, step_size, faults, progress=progress, **options)
+    return audit(guard, df, test_size, step_size, faults, progress=progress, **options)

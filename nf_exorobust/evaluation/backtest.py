@@ -15,6 +15,7 @@ from torch import Tensor
 
 from nf_exorobust import _upstream
 from nf_exorobust.data.frames import MASK, pandas_freq, require_columns, shift_times, to_pandas
+from nf_exorobust.evaluation.quiet import quiet
 from nf_exorobust.faults import Context, Fault, inject
 from nf_exorobust.training.statistics import moments
 
@@ -86,8 +87,7 @@ class Backtest:
         self.input_size = max(map(_upstream.lookback, self.nf.models))
         self.feeds = sorted({*feeds_of(*self.nf.models), *(feeds or [])})
         future = {name for model in self.nf.models for name in model.futr_exog_list}
-        past = {name for model in self.nf.models for name in model.hist_exog_list}
-        self.history_only = torch.tensor([name in past - future for name in self.feeds], dtype=torch.bool)
+        self.history_only = torch.tensor([name not in future for name in self.feeds], dtype=torch.bool)
         self.categorical = torch.tensor([name in nf.categorical_vocab_ for name in self.feeds], dtype=torch.bool)
 
         self._store(to_pandas(df), static_df, test_size)
@@ -225,7 +225,7 @@ class Backtest:
     def clean_forecasts(self) -> dict[str, np.ndarray]:
         """Each model's forecasts [N, W, H, outputs], from the library's own cross-validation."""
         self.nf.prediction_intervals, intervals = None, getattr(self.nf, "prediction_intervals", None)
-        with torch.random.fork_rng(devices=[]):
+        with quiet(), torch.random.fork_rng(devices=[]):
             frame = self.nf.cross_validation(n_windows=self.n_windows, step_size=self.step, use_fitted=True)
         self.nf.prediction_intervals = intervals
         return {

@@ -73,7 +73,11 @@ def _datasets(data: Any, specs: list[ModelSpec], options: dict[str, Any]) -> dic
         if isinstance(item, Dataset):
             item = Dataset(**{**vars(item), **options, "name": name or item.name})
         else:
-            item = Dataset.from_frame(item, name or "data", **roles, **options)
+            item = Dataset.from_frame(item, name or "data", **{**roles, **options})
+            if not item.feeds:
+                raise ValueError(
+                    "No model names a covariate, so pass futr_exog_list= or hist_exog_list= with the frame."
+                )
         needed = [*roles["futr_exog_list"], *roles["hist_exog_list"]]
         require_columns(item.df, needed, f"Data set {item.name!r} (a ModelSpec takes each data set's own feeds)")
         if datasets.setdefault(item.name, item) is not item:

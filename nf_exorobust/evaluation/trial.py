@@ -2,11 +2,7 @@
 
 import hashlib
 import json
-import logging
 import time
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,27 +13,12 @@ from neuralforecast import NeuralForecast
 from nf_exorobust.data import Dataset
 from nf_exorobust.evaluation.auditing import audit
 from nf_exorobust.evaluation.gates import gate_diagnostic
+from nf_exorobust.evaluation.quiet import quiet
 from nf_exorobust.evaluation.results import Results, versions
 from nf_exorobust.evaluation.spec import ModelSpec, describe
 from nf_exorobust.faults import Fault
 from nf_exorobust.faults.suites import CLEAN
 from nf_exorobust.models import BoundEx
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    """Silence Lightning's banners and hints."""
-    loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
-    levels = [logger.level for logger in loggers]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric|neuralforecast")
-        for logger in loggers:
-            logger.setLevel(logging.ERROR)
-        try:
-            yield
-        finally:
-            for logger, level in zip(loggers, levels, strict=True):
-                logger.setLevel(level)
 
 
 @dataclass(frozen=True)
@@ -93,14 +74,13 @@ class Trial:
         start = time.process_time()
         nf.fit(train[[name for name in train if name in read]], static_df, val_size=data.val_size)
         seconds = time.process_time() - start
-        numeric = [name for name in data.feeds if pd.api.types.is_numeric_dtype(data.df[name])]
+        # Faults are drawn for all the data set's feeds, so that every model gets the same. Unread ones need no values.
+        df = data.df.assign(**{name: 0.0 for name in data.feeds if name not in read})
         options: dict[str, Any] = {"faults": self.faults, "seed": self.seed}
-        results = audit(
-            nf, data.df, data.test_size, self.step_size, static_df=static_df, extra_feeds=numeric, **options
-        )
+        results = audit(nf, df, data.test_size, self.step_size, static_df=static_df, extra_feeds=data.feeds, **options)
         scores = results.scores.assign(fit_seconds=seconds, steps=len(nf.models[0].train_trajectories))
         if isinstance(model, BoundEx) and set(model.feeds) >= set(data.feeds) and model.feeds:
-            gates = gate_diagnostic(nf, data.df, data.test_size, max(self.step_size, nf.h - 1), **options)
+            gates = gate_diagnostic(nf, df, data.test_size, max(self.step_size, nf.h - 1), **options)
             scores = scores.join(
                 gates.groupby("fault")[["gate", "tightness", "head_norm"]].mean().astype(float), on="fault"
             )

@@ -171,7 +171,7 @@ class SteadyEx(WithFallback):
         scale = (y - centre).abs().nanmean(1, keepdim=True).nan_to_num(0.0) + _SCALE_FLOOR * sd
         self.scale_target(windows, at[0], centre, scale)
         target = windows["temporal"][:, :, at[0]]
-        target.masked_fill_(masked[:, :, 0], 0.0)
+        target.masked_fill_(masked[:, :, 0], 0.0).masked_fill_(target.isinf(), math.nan)
         if self.training and self.compressed_loss:
             target[:, steps:] = asinh(target[:, steps:])
         self.regime = torch.cat([((centre - loc) / sd).asinh(), (scale / sd).log()], 1).flatten(1)

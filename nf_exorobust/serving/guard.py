@@ -14,8 +14,8 @@ from torch import Tensor
 from nf_exorobust._upstream import snapshot
 from nf_exorobust.data.frames import MASK, like, pandas_freq, phases, to_pandas
 from nf_exorobust.evaluation.backtest import Backtest
+from nf_exorobust.evaluation.quiet import quiet
 from nf_exorobust.evaluation.seen import trained_spans
-from nf_exorobust.evaluation.trial import quiet
 from nf_exorobust.serving import archive
 from nf_exorobust.serving.calibration import Calibration, calibrate
 from nf_exorobust.serving.fallbacks import bridge, copy_seasons
@@ -83,8 +83,7 @@ class FeedGuard:
         static_df = None if static_df is None else to_pandas(static_df, "static_df")
         spans = trained_spans(self.nf, held_out)
         spans = self._calibration.trained if spans is None and self._calibration else spans
-        with quiet():
-            self._calibration = calibrate(self.nf, frame, static_df, spans, test_size)
+        self._calibration = calibrate(self.nf, frame, static_df, spans, test_size)
         self.nf.freq, self.level = pandas_freq(self.nf.freq, frame[self.nf.time_col]), levels
         return self
 

@@ -15,6 +15,7 @@ from nf_exorobust.training.statistics import ColumnStatistics, training_rows
 from nf_exorobust.training.windows import LazyRows
 
 SCALED_LIMIT = 10.0
+_HUGE = 1e6  # standard deviations; its square still fits a float32
 PAPER_RATE = 0.3
 DEFAULT_FAULT_SHARE = 0.4
 
@@ -105,7 +106,7 @@ class FeedTraining(LeanFit):
         loc, scale = self.statistics(history)
         feeds, feed_loc, feed_scale = values[:, :, 1:], loc[:, :, 1:], scale[:, :, 1:]
         if not self.scales_by_window:
-            temporal[:, :, at[1:]] = ((feeds - feed_loc) / feed_scale).nan_to_num(0.0)
+            temporal[:, :, at[1:]] = ((feeds - feed_loc) / feed_scale).nan_to_num(0.0).clamp(-_HUGE, _HUGE)
             return self.scale_plain_target(windows, y_idx, history[:, :, :1], loc[:, :, :1], scale[:, :, :1])
 
         padded = padded[:, :, 1:]

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,6 +18,8 @@ class LeanFit(Seams):
         full_passes: Visit every training window once before any comes again, as the paper's epochs do. The
             default is the library's fresh draw at every step.
     """
+
+    caller_checks_forecasts = False  # audits and guards report non-finite forecasts themselves
 
     def __init__(self: Any, *args: Any, full_passes: bool = False, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -99,6 +102,15 @@ class LeanFit(Seams):
         target.copy_((target - loc) / scale)
         self.scaler.inverse_scaler = inv_std_scaler
         self.scaler.x_shift, self.scaler.x_scale = loc, scale
+
+    def predict(self: Any, *args: Any, **kwargs: Any) -> np.ndarray:
+        forecasts = super().predict(*args, **kwargs)  # type: ignore[misc]
+        if not self.caller_checks_forecasts and not np.isfinite(forecasts).all():
+            raise ValueError(
+                f"{self!r} gave forecasts that are not finite. Look for infinite or huge values in the target, "
+                "and repair them with fill_holes(df), or serve through FeedGuard."
+            )
+        return forecasts
 
     def on_fit_start(self: Any) -> None:
         super().on_fit_start()  # type: ignore[misc]

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import site
 import tempfile
 from collections.abc import Iterator
@@ -38,6 +39,7 @@ def local_ray(num_cpus: int | None = None, address: str | None = None) -> Iterat
                 private = {
                     "HOME": str(scratch),
                     "PYTHONUSERBASE": site.getuserbase(),  # workers still find `pip install --user` packages
+                    "RAY_AUTH_TOKEN": secrets.token_hex(32),
                     "RAY_TMPDIR": str(scratch),
                     "RAY_USAGE_STATS_ENABLED": "0",
                     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",

@@ -30,6 +30,8 @@ def look(done, total):
                 settings.add(Path(process.environ()["HOME"], "ray_bootstrap_config.yaml").exists())
         except psutil.Error:
             pass
+with local_ray():  # an earlier session must not spoil the next
+    pass
 on_ray = scores(BoundEx, progress=look)
 ips = [ipaddress.ip_address(address) for address in addresses]
 outside = [str(ip) for ip in ips if not (getattr(ip, "ipv4_mapped", None) or ip).is_loopback]

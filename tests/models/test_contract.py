@@ -125,6 +125,15 @@ def test_our_models_do_not_care_about_units(cls):
     np.testing.assert_allclose((other - 5e4) / 1000, plain, atol=0.01)
 
 
+@pytest.mark.parametrize("cls", [*MODELS.values(), STOCK_WITH_DROPOUT["NHITS"]])
+def test_never_returns_a_non_finite_forecast(cls):
+    nf = fitted(build(cls), HISTORY)
+    for value in (np.inf, 3e38):
+        assert np.isfinite(values(nf.predict(HISTORY, futr_df=FUTURE.assign(load=value)))).all()
+    with pytest.raises(ValueError, match="not finite"):
+        nf.predict(HISTORY.assign(y=HISTORY["y"].mask(HISTORY.index % 5 == 0, np.inf)), futr_df=FUTURE)
+
+
 @pytest.mark.parametrize("cls", MODELS.values())
 def test_a_misspelt_argument_fails_at_once(cls):
     with pytest.raises(TypeError, match="exo_dropuot"):
