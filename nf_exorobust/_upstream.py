@@ -105,14 +105,18 @@ def model_names(nf: NeuralForecast) -> list[str]:
     return [name + str(names[:i].count(name) or "") for i, name in enumerate(names)]
 
 
+def detach_leftovers(model: nn.Module) -> None:
+    """Free the tensors that the last training step left attached to its graph. `deepcopy` and `save` refuse them."""
+    for module in model.modules():
+        vars(module).update({k: v.detach() for k, v in vars(module).items() if isinstance(v, Tensor) and not v.is_leaf})
+
+
 def _snapshot_model(model: Any, name: str) -> BaseModel:
     model = model.model if isinstance(model, BaseAuto) else model
     if not isinstance(model, BaseModel):
         raise TypeError(f"{name} is not a neuralforecast BaseModel or Auto model. Pass the model inside it.")
-    # deepcopy refuses tensors that the last step left attached to a graph, and would copy the cached Trainer.
-    memo: dict[int, Any] = {id(getattr(model, "_pred_trainer", None)): None}
-    for module in model.modules():
-        memo |= {id(v): v.detach() for v in vars(module).values() if isinstance(v, Tensor) and not v.is_leaf}
+    detach_leftovers(model)
+    memo: dict[int, Any] = {id(getattr(model, "_pred_trainer", None)): None}  # the cached Trainer is not copied
     memo |= {id(callback): callback for callback in model.trainer_kwargs.get("callbacks") or []}
     twin = copy.deepcopy(model, memo)
     for cached in ("_pred_trainer", "_pred_trainer_kwargs"):

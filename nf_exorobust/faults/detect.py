@@ -108,9 +108,9 @@ def find_stuck(x: Tensor, habits: Habits, lags: Sequence[int]) -> Tensor:
     for lag in lags:
         same = _equal_to_earlier(x, lag)
         problems.masked_fill_(same & _long_runs(same, same & ~tie, habits.repeat), Problem.REPEATED)
-    problems.masked_fill_(
-        tie & _long_runs(tie, tie & ~is_zero & (x != habits.cap[..., None]), habits.flat), Problem.FROZEN
-    )
+    frozen = _long_runs(tie, tie & ~is_zero & (x != habits.cap[..., None]), habits.flat)
+    frozen[..., 1:] &= tie[..., 1:]  # the value that it froze at was still a real one
+    problems.masked_fill_(frozen, Problem.FROZEN)
     problems.masked_fill_(_long_runs(tie, tie & is_zero, habits.zero), Problem.ZERO_FILL)
     return problems.masked_fill_(~x.isfinite(), Problem.MISSING)
 

@@ -189,10 +189,11 @@ class SteadyEx(WithFallback):
         embedded = torch.cat([futr[:, self.n_futr :], F.pad(hist[:, self.n_hist :], (0, self.h))], 1)
         x, valid, summary = features.normalise(numeric.detach(), slice(steps - self.recent, steps))
         fits, realigned, explained = self.local_fits(x, valid, y)
-        per_step = F.linear(x, self.filters).view(len(x), 6 * x.shape[1], self.h)
+        per_step = F.linear(x, self.filters).view(*x.shape[:2], 6, self.h)
+        per_step[:, : self.n_futr] *= valid[:, : self.n_futr, None, steps:]  # a lost value is no change from last week
         recent = self.mix(torch.cat([stream[..., steps - self.recent_feeds :] for stream in (x, embedded)], 1))
         return self.read_feeds(
-            [recent, summary, fits, explained], [per_step, valid[..., steps:], realigned, fits, embedded[..., steps:]]
+            [recent, summary, fits, explained], [per_step.flatten(1, 2), valid[..., steps:], realigned, fits, embedded[..., steps:]]
         )
 
     def forecast(self, y: Tensor, futr: Tensor, hist: Tensor, static: Tensor) -> Tensor:

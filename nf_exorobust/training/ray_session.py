@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import matplotlib
 import ray
 
 from nf_exorobust._upstream import ray_on_loopback
@@ -39,6 +40,7 @@ def local_ray(num_cpus: int | None = None, address: str | None = None) -> Iterat
                 private = {
                     "HOME": str(scratch),
                     "PYTHONUSERBASE": site.getuserbase(),  # workers still find `pip install --user` packages
+                    "MPLCONFIGDIR": matplotlib.get_cachedir(),  # or each worker would list the fonts anew
                     "RAY_AUTH_TOKEN": secrets.token_hex(32),
                     "RAY_TMPDIR": str(scratch),
                     "RAY_USAGE_STATS_ENABLED": "0",

@@ -88,7 +88,8 @@ def test_local_ray_stays_on_loopback_leaves_nothing_and_gives_the_in_process_num
     assert on_ray == in_process and len(on_ray) == 12
     assert seen and not outside and bootstrap == [True]
     assert not running and home == settings["HOME"]
-    assert [path.name for path in Path().rglob("*")] == ["home", "ray_bootstrap_config.yaml"]
+    left = [path for path in Path().rglob("*") if path.is_file() and "matplotlib" not in path.parts]
+    assert [path.name for path in left] == ["ray_bootstrap_config.yaml"]
 
 
 def test_a_two_node_cluster_loses_nothing_when_a_worker_is_killed(tmp_path):

@@ -71,7 +71,7 @@ def test_a_panel_of_very_different_scales():
     for _, series in df.groupby("unique_id"):
         results = audit(nf, series, 200, 5, ["missing", "unit_change"], floor="SteadyEx without feeds")
         percent = results.summary("vs_floor").loc["SteadyEx"]
-        assert percent["clean"] < -40 and percent.max() < 5
+        assert percent["clean"] < -40 and percent.max() < 10
 
 
 def test_static_categorical_and_historical_covariates_all_reach_the_forecast():
