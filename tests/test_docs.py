@@ -1,0 +1,87 @@
+"""The code in the docs and the examples runs, with every fit cut to a few steps."""
+
+import re
+import runpy
+import shlex
+import subprocess
+import sys
+
+import pytest
+from support import ROOT
+from typer.testing import CliRunner
+
+import nf_exorobust
+from nf_exorobust._upstream import BaseModel
+from nf_exorobust.cli import app
+from nf_exorobust.evaluation import grid
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.fixture(autouse=True)
+def _short_fits_in_this_process(monkeypatch):
+    fit = BaseModel.fit
+
+    def short_fit(model, *args, **kwargs):
+        model.max_steps = model.trainer_kwargs["max_steps"] = 2
+        return fit(model, *args, **kwargs)
+
+    def no_ray(trials, datasets, finish, *_):
+        for number, trial in enumerate(trials):
+            finish(number, trial.run(datasets[trial.dataset]))
+
+    monkeypatch.setattr(BaseModel, "fit", short_fit)
+    monkeypatch.setattr(grid, "run_on_ray", no_ray)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page):
+    text, names = page.read_text(), {"__name__": __name__}
+    assert not [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()]
+    for language, code in re.findall(r"```(python|bash)\n(.*?)```", text, re.DOTALL):
+        if language == "python":
+            exec(compile(code, page.name, "exec", dont_inherit=True), names)
+        for line in re.findall(r"^exorobust (.*)", code, re.MULTILINE):
+            result = CliRunner().invoke(app, shlex.split(line, comments=True))
+            assert result.exit_code == (3 if "exits with 3" in line else 0), result.output
+
+
+def test_the_api_page_lists_every_public_name():
+    page = (ROOT / "docs/api.md").read_text()
+    assert all(f"`{name}" in page and getattr(nf_exorobust, name) for name in nf_exorobust.__all__)
+
+
+def test_demo():
+    result = CliRunner().invoke(app, ["demo"])
+    assert result.exit_code == 0 and "Synthetic" in result.stdout
+    assert all(word in result.stdout for word in ("PatchTST", "NHITS+dropout", "SteadyEx", "misalign"))
+
+
+@pytest.mark.parametrize(
+    ("script", "options", "expected"),
+    [
+        ("boundex_pipeline", "--rows 2000", "tightness"),
+        ("nhits_dropout", "--rows 2000", "NHITS+faults"),
+        ("benchmark_epf", "--markets DE --step-size 500", "BoundEx+dropout"),
+        ("steadyex_study", "stress --markets DE --step-size 500", "partial_total"),
+        ("steadyex_study", "ablation --markets DE --step-size 500", "WithoutSeason"),
+        ("steadyex_study", "lookback --markets DE --step-size 500", "L=672"),
+        ("steadyex_study", "intervals --markets DE --step-size 500", "coverage"),
+        ("steadyex_study", "domains --step-size 500", "stallion"),
+        ("guard_study", "--markets Rapel --alarms-on ''", "recovering"),
+        ("paper_study", "--datasets Rapel", "Additive"),
+        ("paper_study", f"--scores {ROOT / 'docs/scores/quick.csv'}", "holds"),
+    ],
+)
+def test_example(data_dir, monkeypatch, capsys, script, options, expected):
+    monkeypatch.setattr(sys, "argv", [script, *shlex.split(options)])
+    with pytest.raises(SystemExit) as stopped:
+        runpy.run_path(str(ROOT / f"examples/{script}.py"), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert stopped.value.code == 0 and expected in printed and "failed" not in printed
+
+
+def test_the_speed_benchmark_runs():
+    options = ["--scales", "0.01", "--shapes", "one series", "--steps", "1", "--features", "fit_mixin,read_csv"]
+    done = subprocess.run([sys.executable, ROOT / "examples/speed.py", *options], capture_output=True, text=True)
+    assert done.stdout.count('"ratio"') == 2, done.stderr[-2000:]
