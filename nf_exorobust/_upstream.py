@@ -187,7 +187,7 @@ def predict_windows(model: BaseModel, dataset: TimeSeriesDataset, windows: Tenso
     size = lookback(model) + model.h
     model.test_size, model.predict_step_size, model.explain = w * size - lookback(model), size, False
     batch = {
-        "temporal": windows[:, :, -size:].flatten(1, 2).mT.to(model.device),  # [N, C, W * size]
+        "temporal": windows[:, :, -size:].permute(0, 3, 1, 2).flatten(2).to(model.device),  # [N, C, W * size]
         "temporal_cols": dataset.temporal_cols,
         "static": None if dataset.static is None else dataset.static.to(model.device),
         "static_cols": dataset.static_cols,

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-NO_VALUE = ["", "-", "--", "\u2013", "\u2014", "na", "n/a", "n/e", "n.a.", "nan", "null", "none", "#n/a"]
+NO_VALUE = ["", "-", "--", "\u2013", "\u2014", "na", "n/a", "n/e", "n.a.", "nan", "null", "none"]
+NO_VALUE += ["#n/a", "#div/0!", "#value!", "#ref!", "#num!"]
 _TRUTH = {"true": "1", "false": "0"}
 _GROUPING = "[ '\u00a0\u202f\u2019]"
 _DAY_MONTH = r"^(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})\b,?(.*)$"

@@ -66,6 +66,8 @@ def _read_csv(path: Path, encoding: str) -> tuple[pd.DataFrame, str]:
     cells = cells.fillna("").apply(lambda column: column.str.strip()).set_axis(cells.index + header + 1)
     names, cells = cells.iloc[0], cells.iloc[1:]
     cells = cells[(cells != "").any(axis=1) & (cells != names).any(axis=1)]  # blank rows, and the header again
+    if len(cells) and (cells.iloc[0] == "").any() and not cells.iloc[0].str.match(r"[+-]?[\d.,]").any():
+        cells = cells.iloc[1:] if cells.iloc[1:2].stack().str.match(r"\d").any() else cells  # a row of units
     if len(spilled := cells[(cells.loc[:, names[names != ""].index[-1] + 1 :] != "").any(axis=1)]):
         raise ValueError(
             f"line {spilled.index[0]} has more cells than the header; quote cells that hold a {separator!r}"

@@ -12,6 +12,7 @@ import torch
 from coreforecast.grouped_array import GroupedArray
 from neuralforecast import NeuralForecast
 from torch import Tensor
+from torch.nn import functional as F
 
 from nf_exorobust import _upstream
 from nf_exorobust.data.frames import MASK, pandas_freq, require_columns, shift_times, to_pandas
@@ -94,12 +95,12 @@ class Backtest:
         data = self.raw = self.nf.dataset
         self.uids, self.times = pd.Index(np.asarray(self.nf.uids)), pd.Index(self.nf.ds)
         self._check_rows()
-        self.columns = data.temporal_cols.get_indexer(self.feeds).tolist()
+        self.columns = slice(1, 1 + len(self.feeds))  # they follow the target
         self.first_rows = torch.as_tensor(data.indptr[:-1]).long()
         self.origins = (
             torch.as_tensor(data.indptr[1:])[:, None] - self.test_size + step_size * torch.arange(self.n_windows)
         )
-        values = data.temporal[:, [data.y_idx, *self.columns]]
+        values = data.temporal[:, : self.columns.stop]
         values = values.masked_fill(data.temporal[:, data.temporal_cols.get_loc(MASK), None] == 0, math.nan)
         self.y = values[:, 0][self.origins[..., None] + torch.arange(self.h)].numpy()
         sizes = self._training_sizes(spans, test_size)
@@ -172,21 +173,23 @@ class Backtest:
     def chunks(self, fault: Fault | None, seed: int = 0, reach: int = 0) -> Iterator[tuple[slice, Tensor]]:
         """Raw windows [N, w, T, C] with `fault` in them, a few origins at a time. NaN marks a lost value."""
         reach = max(reach, fault.reach(self.h) if fault else 0)
-        offsets = torch.arange(-reach - self.input_size, self.h)
+        before = reach + self.input_size
+        view = F.pad(self.raw.temporal.T, (before, 0)).unfold(1, before + self.h, 1).movedim(1, 0)  # [origin, C, T]
         size = max(1, _WINDOWS_PER_CHUNK // len(self.uids))
         for start in range(0, self.n_windows, size):
             chosen = slice(start, start + size)
-            rows = self.origins[:, chosen, None] + offsets
-            first = self.first_rows[:, None, None]
-            windows = self.raw.temporal.index_select(0, rows.clamp(min=first).flatten()).view(*rows.shape, -1)
-            if self.feeds:
-                x = windows[..., self.columns]
-                x[:, :, -self.h :, self.history_only] = math.nan  # not known yet, so no fault may move it earlier
-                if fault is not None:
-                    rng = torch.Generator().manual_seed(zlib.crc32(f"{seed} {fault.kind} {start}".encode()))
-                    x = inject(fault, x.flatten(0, 1), rng, self._context(chosen)).view_as(x)
-                windows[..., self.columns] = x
-            if (padding := rows < first).any():
+            origins = self.origins[:, chosen]
+            windows = view.index_select(0, origins.flatten()).unflatten(0, origins.shape).mT
+            x = windows[..., self.columns]  # a view
+            lacking = before - (origins - self.first_rows[:, None])
+            padding = torch.arange(before + self.h) < lacking[..., None] if (lacking > 0).any() else None
+            if padding is not None:  # rows of another series must not be delayed into this one
+                x.copy_(torch.where(padding[..., None], self.mean[:, None, None, 1:], x))
+            x[:, :, -self.h :, self.history_only] = math.nan  # not known yet, so no fault may move it earlier
+            if fault is not None and self.feeds:
+                rng = torch.Generator().manual_seed(zlib.crc32(f"{seed} {fault.kind} {start}".encode()))
+                x.copy_(inject(fault, x.flatten(0, 1), rng, self._context(chosen)).unflatten(0, origins.shape))
+            if padding is not None:
                 windows[padding] = 0.0  # as the library pads a short series
             yield chosen, windows
 
@@ -200,7 +203,9 @@ class Backtest:
 
     def with_feeds(self, windows: Tensor, x: Tensor) -> Tensor:
         """`windows` with other values in its feeds."""
-        return windows.index_copy(3, torch.tensor(self.columns, dtype=torch.long), x)
+        windows = windows.clone()
+        windows[..., self.columns] = x
+        return windows
 
     def forecast(self, model: Any, windows: Tensor) -> np.ndarray:
         """[N, w, T, C] -> [N, w, H, outputs]. A lost value takes its feed's training mean."""

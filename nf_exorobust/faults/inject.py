@@ -24,7 +24,7 @@ def inject(fault: Fault, x: Tensor, rng: torch.Generator, context: Context) -> T
     damaged = fault(x.clone(), rng, context)
     if damaged.shape != x.shape:
         raise ValueError(f"Fault {fault.label!r} must keep the shape {tuple(x.shape)}, got {tuple(damaged.shape)}.")
-    hit = torch.zeros(x.shape[1:], dtype=torch.bool, device=x.device)
+    hit = torch.zeros_like(x[0], dtype=torch.bool)
     hit[fault.span(x, context), [context.names.index(name) for name in fault.feeds or context.names]] = True
     return torch.where(hit, damaged.to(x), x)
 

@@ -193,7 +193,8 @@ class SteadyEx(WithFallback):
         per_step[:, : self.n_futr] *= valid[:, : self.n_futr, None, steps:]  # a lost value is no change from last week
         recent = self.mix(torch.cat([stream[..., steps - self.recent_feeds :] for stream in (x, embedded)], 1))
         return self.read_feeds(
-            [recent, summary, fits, explained], [per_step.flatten(1, 2), valid[..., steps:], realigned, fits, embedded[..., steps:]]
+            [recent, summary, fits, explained],
+            [per_step.flatten(1, 2), valid[..., steps:], realigned, fits, embedded[..., steps:]],
         )
 
     def forecast(self, y: Tensor, futr: Tensor, hist: Tensor, static: Tensor) -> Tensor:

@@ -1,11 +1,13 @@
 """Everything that a guard learns, and how it is learned."""
 
 import math
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from neuralforecast import NeuralForecast
 from torch import Tensor
 
@@ -45,6 +47,18 @@ class Calibration:
     trained: pd.DataFrame | None
     static: pd.DataFrame | None
     until: str
+
+    def rows_of(self, uids: pd.Index) -> Tensor:
+        """Each series' row in `profile`, or -1 for a new one."""
+        return torch.tensor(pd.Index(self.series).get_indexer(uids.astype(str)))
+
+    def profiles(self, uids: pd.Index, learn: Callable[[], Profile]) -> Profile:
+        """The profile of `uids`. If any is new, `learn` gives one for them all, from which the new ones are taken."""
+        rows = self.rows_of(uids)
+        if (rows >= 0).all():
+            return self.profile.take(rows)
+        rows = torch.where(rows < 0, len(self.series) + torch.arange(len(rows)), rows)
+        return self.profile.followed_by(learn()).take(rows)
 
     def pack(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         """Plain data and tensors."""

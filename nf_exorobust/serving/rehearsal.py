@@ -60,7 +60,7 @@ class Rehearsal:
 
     def repair(self, windows: Tensor, chosen: slice, check: bool = True) -> tuple[Tensor, Tensor, Tensor]:
         """The repaired feeds [N, w, T, K], their losses [N, w, K], and which windows raised an alarm [N, w]."""
-        shape, x = windows.shape[:2], windows[..., self.test.columns]
+        shape, x = windows.shape[:2], windows[..., self.test.columns].clone()
         own = x[..., self.own].flatten(0, 1).mT.contiguous()
         for k in self.layout.mask(self.layout.categorical).nonzero()[:, 0]:
             own[:, k] = own[:, k].masked_fill(own[:, k] == 0, math.nan)  # an unknown category

@@ -41,6 +41,7 @@ VARIANTS = {
     "title": "Day-ahead prices, exported 2024-02-01\n\n" + CLEAN,
     "padded title": "Prices,,\n,,\n" + CLEAN,
     "blank rows": "".join([*LINES[:2], "\n", ",,\n", *LINES[2:], "\n\n"]),
+    "units row": "".join([LINES[0], ",EUR/MWh,MW\n", *LINES[1:]]),
     "header case": " DATE , Price,LOAD \n" + "".join(LINES[1:]),
     "unsorted": "".join(LINES[i] for i in (0, 3, 1, 5, 2, 4)),
     "a row twice": CLEAN + LINES[1],
