@@ -21,6 +21,7 @@ class Loss(IntEnum):
 
 
 WORDS = {
+    "masked": "the model's own masking",
     "neutral": "its neutral value",
     "typical": "its typical profile",
     "last_week": "last week",
@@ -31,9 +32,9 @@ WORDS = {
 }
 
 
-def candidates(loss: Loss, cycles: Sequence[int], categorical: bool) -> list[str]:
+def candidates(loss: Loss, cycles: Sequence[int], categorical: bool, maskable: bool) -> list[str]:
     """The fallbacks worth trying. A flat history under a live horizon would blow up a window scaler, so none is."""
-    names = ["neutral", "typical"][: 1 + bool(cycles)]
+    names = ["masked" if maskable and not categorical else "neutral", "typical"][: 1 + bool(cycles)]
     if loss != Loss.BOTH:
         names += ["last_season", "last_week"][: len(cycles)]
     if loss == Loss.HORIZON:
@@ -89,6 +90,8 @@ class Filler:
     typical: Tensor
 
     def __call__(self, x: Tensor, method: str) -> Tensor:
+        if method == "masked":  # the library refuses NaN, and SteadyEx reads infinity the same way
+            return x.nan_to_num(torch.inf)
         if method == "neutral":  # over the whole window, which is what dropout trains a model to expect
             return self.neutral.expand_as(x)
         if method == "typical":  # moved to the level of whatever is known

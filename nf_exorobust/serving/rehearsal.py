@@ -11,6 +11,7 @@ from torch import Tensor
 from nf_exorobust.data.frames import MASK, phases
 from nf_exorobust.evaluation.backtest import Backtest, feeds_of, on_device
 from nf_exorobust.evaluation.outputs import find_outputs
+from nf_exorobust.models import SteadyEx
 from nf_exorobust.serving.fallbacks import Loss, candidates
 from nf_exorobust.serving.intervals import error_table, half_widths, volatility
 from nf_exorobust.serving.profile import Profile, learn_profile
@@ -97,6 +98,7 @@ class Rehearsal:
         layout, names = self.layout, list(self.test.models)
         sd = self.profile.target[:, 1, None, None].numpy()
         readers = [name for name in names if feeds_of(self.test.models[name])]
+        maskable = not self.test.nf.scalers_ and all(isinstance(self.test.models[name], SteadyEx) for name in readers)
 
         def cost(errors: dict[str, np.ndarray]) -> float:
             return float(np.nanmean([errors[name] / np.where(sd > 0, sd, 1) for name in readers]))
@@ -113,7 +115,7 @@ class Rehearsal:
                 if feed in layout.history_only and loss != Loss.HISTORY:
                     continue
                 tried = {}
-                for method in candidates(loss, layout.cycles, feed in layout.categorical):
+                for method in candidates(loss, layout.cycles, feed in layout.categorical, maskable):
                     policy[feed][part] = method
                     tried[method] = self.errors([feed], loss)
                 best = policy[feed][part] = min(tried, key=lambda method: cost(tried[method]))

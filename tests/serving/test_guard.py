@@ -167,7 +167,12 @@ def test_picks_a_fallback_for_each_feed():
     df["load"] += 0.01 * np.random.default_rng(1).normal(size=1440)
     df["y"] = 5 * df["load"] + df["wind"] / 2000
     nf = fitted(tiny(SteadyEx, hidden_size=32, max_steps=200, windows_batch_size=64), df, val_size=300)
-    chosen = FeedGuard(nf).calibrate(df).fallbacks.query("lost == 'horizon'").set_index("feed")["fallback"]
+    guard = FeedGuard(nf).calibrate(df)
+    chosen = guard.fallbacks.query("lost == 'horizon'").set_index("feed")["fallback"]
+    guard.calibration.policy["wind"]["both"] = guard.calibration.policy["load"]["both"] = "masked"
+    with nf.models[0].without_feeds():
+        alone = nf.predict(futr_df=nf.make_future_dataframe().assign(load=0.0, wind=0.0))
+    np.testing.assert_allclose(values(guard.predict(df.drop(columns=FEEDS))[0]), values(alone), rtol=1e-5)
     assert chosen["load"] in ("last_week", "typical") and chosen["wind"] not in ("last_week", "typical")
 
 
