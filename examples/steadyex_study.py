@@ -75,6 +75,7 @@ def other_domains() -> list[Dataset]:
 def main(
     part: str = typer.Argument(help="stress, domains, lookback, intervals or ablation."),
     markets: str = ",".join(EPF_MARKETS),
+    domains: str = "Rapel,Weather,SMARD,stallion",
     seeds: int = 1,
     max_steps: int | None = None,
     step_size: int = 5,
@@ -97,7 +98,7 @@ def main(
         table = run([plain, steady], epf, [aimed, whole]).summary()
         print((table.loc["SteadyEx"] / table.loc[NO_COVARIATES]).round(3).to_string())
     elif part == "domains":
-        for data in other_domains():
+        for data in (data for data in other_domains() if data.name in domains.split(",")):
             models = [plain, nhits("NHITS+dropout", exo_dropout=0.3, **short), steady]
             results = run(models, data, step_size=step_size if data.test_size > 1000 else 1)
             print(data.name, results.summary().round(3), results.summary("mse").round(2), sep="\n")
@@ -114,8 +115,10 @@ def main(
             ModelSpec(SteadyEx, "dropout in place of fault training", exo_faults=False, **short),
             ModelSpec(SteadyEx, "plain MAE", loss=MAE(), **short),
             *(ModelSpec(cls, **short) for cls in (WithoutChecks, WithoutRegression, WithoutRealignment, WithoutSeason)),
+            *(ModelSpec(cls, f"{cls.__name__}, L=672", input_size=672, **short) for cls in (SteadyEx, WithoutSeason)),
         ]
-        print(run(models, validation, ["paper", "zero_fill"]).summary().round(4).to_string())
+        results = run(models, validation, ["paper", "zero_fill"])
+        print(*(results.summary(metric).round(4).to_string() for metric in ("mse_std", "mae_std")), sep="\n")
     else:
         raise typer.BadParameter(f"Unknown part {part!r}.")
 

@@ -30,17 +30,20 @@ CLAIMS: dict[str, tuple[str, str, list[str], float]] = {
 }
 
 
-def claims(scores: pd.DataFrame) -> pd.DataFrame:
-    """Each claim in each domain: the paired difference in points against the floor, its interval, and a verdict.
+def _verdict(gaps: pd.Series) -> str:
+    """A bootstrap over few cells is too sure of itself, so the t-test, or else every cell, has to agree with it."""
+    found = paired(gaps)
+    if len(gaps) < MIN_CELLS or not (found["t_test_p"] < 0.05 or (gaps < 0).all() or (gaps > 0).all()):
+        return UNSURE
+    return HOLDS if found["high"] < 0 else FAILS if found["low"] > 0 else UNSURE
 
-    A claim holds if the whole 95% bootstrap interval lies on its side of the margin, and does not if the whole of
-    it lies on the other. Fewer than five (data set, seed) cells decide nothing.
-    """
+
+def claims(scores: pd.DataFrame) -> pd.DataFrame:
+    """Each claim in each domain: the paired difference in points against the floor, its interval, and a verdict."""
     rows = {}
     for domain, part in with_domain(scores).groupby("domain", sort=False):
         for claim, (first, second, faults, margin) in CLAIMS.items():
             if {first, second} <= set(part["model"]) and set(faults) <= set(part["fault"]):
-                found = paired(sum(differences(part, first, second, fault) for fault in faults) / len(faults))
-                verdict = HOLDS if found["high"] < margin else FAILS if found["low"] > margin else UNSURE
-                rows[domain, claim] = {**found, "verdict": verdict if found["cells"] >= MIN_CELLS else UNSURE}
+                gaps = sum(differences(part, first, second, fault) for fault in faults) / len(faults)
+                rows[domain, claim] = {**paired(gaps), "verdict": _verdict(gaps - margin)}
     return pd.DataFrame.from_dict(rows, orient="index")
