@@ -137,9 +137,9 @@ FEATURES = [
 
 
 def seconds(call: Call) -> float:
-    """The best of up to five runs, stopping after a second."""
+    """The best of up to five runs, stopping after four seconds."""
     times: list[float] = []
-    while len(times) < 5 and sum(times) < 1:
+    while len(times) < 5 and sum(times) < 4:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

@@ -1,5 +1,6 @@
 """Numbers and dates as people write them. What could be read two ways is never guessed."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,6 +52,10 @@ def parse_numbers(
 
     A cell that is no number is an error if `strict`, and a missing value if not.
     """
+    if separator == "," and spelling.decimal != ",":
+        with suppress(ValueError):  # most files hold nothing but plain numbers
+            plain = table.mask(table == "").astype("float64[pyarrow]")
+            return pd.DataFrame(plain.to_numpy(float, na_value=np.nan), table.index, table.columns)
     out = table.copy()
     pending = {}
     for name, cells in table.items():

@@ -11,7 +11,7 @@ import pandas as pd
 
 MAX_FILE_BYTES = 2 * 1024**3
 TIME_NAMES = ("ds", "timestamp", "datetime", "date time", "date", "datum", "time", "zeit", "period", "month")
-_SAMPLE_LINES = 200
+_SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 1_000_000
 
 
 def tidy(name: object) -> str:
@@ -35,7 +35,7 @@ def find_column(name: str, headers: Iterable[str]) -> str | None:
 
 def _layout(text: str) -> tuple[str, int, int]:
     """The separator, the number of records above the header, and the widest record."""
-    lines = list(islice(io.StringIO(text), _SAMPLE_LINES))
+    lines = list(islice(io.StringIO(text[:_SAMPLE_CHARACTERS]), _SAMPLE_LINES))
     samples = {separator: list(csv.reader(lines, delimiter=separator)) for separator in ";\t|,"}
 
     def agreement(separator: str) -> int:

@@ -98,10 +98,6 @@ class ExoModel(FeedTraining, BaseModel):
         side, self.side_loss = self.side_loss, None
         return loss if side is None else loss + side
 
-    def log(self, name: str, value: Any, **options: Any) -> None:
-        # On one series every step is an epoch, and rebuilding an epoch's metric costs a tenth of the step.
-        super().log(name, value, **options | ({"on_epoch": False} if name == "train_loss" else {}))
-
     def configure_optimizers(self) -> Any:
         if self.optimizer or self.lr_scheduler or self.num_lr_decays > 0:
             return super().configure_optimizers()

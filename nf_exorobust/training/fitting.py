@@ -105,6 +105,12 @@ class LeanFit(Seams):
         self.scaler.inverse_scaler = inv_std_scaler
         self.scaler.x_shift, self.scaler.x_scale = loc, scale
 
+    def log(self: Any, name: str, value: Any, **options: Any) -> None:
+        # On one series every step is an epoch, and rebuilding an epoch's metric costs a millisecond.
+        if name == "train_loss" and not self.loggers and self.val_monitor != "train_loss":
+            options["on_epoch"] = False
+        super().log(name, value, **options)  # type: ignore[misc]
+
     def predict(self: Any, *args: Any, **kwargs: Any) -> np.ndarray:
         forecasts = super().predict(*args, **kwargs)  # type: ignore[misc]
         if not self.caller_checks_forecasts and not np.isfinite(forecasts).all():
