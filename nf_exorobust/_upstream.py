@@ -12,7 +12,7 @@ from neuralforecast import NeuralForecast
 from neuralforecast.common._base_auto import BaseAuto
 from neuralforecast.common._base_model import BaseModel
 from neuralforecast.common._modules import AttentionLayer, FullAttention, PositionalEmbedding
-from neuralforecast.common._scalers import inv_std_scaler
+from neuralforecast.common._scalers import inv_std_scaler, masked_median, robust_statistics
 from neuralforecast.core import MODEL_FILENAME_DICT
 from neuralforecast.models import patchtst, timexer
 from neuralforecast.tsdataset import TimeSeriesDataset
@@ -53,6 +53,23 @@ def loads_as_itself(model: BaseModel) -> bool:
 def loss_arguments(loss: Any) -> dict[str, Any] | None:
     """What one of the library's losses was built with."""
     return getattr(loss, "_nf_init_kwargs", None)
+
+
+def _lean_robust_statistics(x: Tensor, mask: Tensor, dim: int, eps: float) -> tuple[Tensor, Tensor]:
+    """The library's numbers. Its fallback to the standard deviation is computed only for windows that need it."""
+    median = masked_median(x, mask, dim)
+    spread = masked_median((x - median).abs(), mask, dim)
+    flat = (spread == 0).flatten(1).any(1)
+    spread += eps
+    if flat.any():
+        spread[flat] = robust_statistics(x[flat], mask[flat], dim, eps)[1]
+    return median, spread
+
+
+def speed_up_scaler(model: BaseModel) -> None:
+    """Make the robust scaler cheaper, without changing what it gives."""
+    if model.scaler.compute_statistics is robust_statistics:
+        model.scaler.compute_statistics = _lean_robust_statistics
 
 
 class Seams:

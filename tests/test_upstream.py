@@ -3,6 +3,7 @@
 import inspect
 
 import pytest
+import torch
 from neuralforecast import NeuralForecast, core
 from neuralforecast.losses.pytorch import HuberLoss
 from neuralforecast.models import MLP
@@ -57,6 +58,15 @@ def test_numeric_channels_come_before_embeddings():
     nf.models[0].register_forward_pre_hook(lambda _, args: seen.append(args[0]["futr_exog"]))
     nf.predict(futr_df=split(df)[1])
     assert seen[0].shape == (1, L + H, 4) and (seen[0][..., 0] == 7).all()
+
+
+def test_the_lean_robust_scaler_gives_the_librarys_numbers():
+    x, mask = torch.randn(8, 30, 3, 1), (torch.rand(8, 30, 1, 1) > 0.2).float()
+    x[0, :, 1], x[1, :25, 2], mask[2] = 5.0, 0.0, 0.0
+    stock, lean = tiny(MLP, scaler_type="robust"), tiny(MLP, scaler_type="robust")
+    _upstream.speed_up_scaler(lean)
+    assert lean.scaler.compute_statistics is not stock.scaler.compute_statistics
+    assert torch.equal(lean.scaler.transform(x, mask), stock.scaler.transform(x, mask))
 
 
 def test_losses_remember_their_arguments():

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nf_exorobust._upstream import Batch, Seams, detach_leftovers, inv_std_scaler
+from nf_exorobust._upstream import Batch, Seams, detach_leftovers, inv_std_scaler, speed_up_scaler
 from nf_exorobust.training.windows import LazyRows, earlier_rows, gather_windows, usable_windows
 
 
@@ -24,6 +24,7 @@ class LeanFit(Seams):
     def __init__(self: Any, *args: Any, full_passes: bool = False, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.full_passes = full_passes
+        speed_up_scaler(self)
         if self.RECURRENT:  # the library adds 1 before it records this, so a loaded DeepAR would read one more row
             self.hparams["inference_input_size"] = self.inference_input_size - 1
         self.register_buffer("held_out", torch.zeros(2, dtype=torch.long))  # val_size, test_size; `load` forgets them
