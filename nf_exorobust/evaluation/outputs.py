@@ -32,7 +32,7 @@ def find_outputs(model: Any, level: float) -> Outputs:
         if hasattr(loss, "update_quantile"):
             loss.update_quantile([0.5])
         return Outputs()
-    quantiles = loss.quantiles.numpy()
+    quantiles = loss.quantiles.cpu().numpy()
     point, low, high = (int(np.abs(quantiles - q / 200).argmin()) for q in (100, 100 - level, 100 + level))
     if not quantiles[low] < 0.5 < quantiles[high]:
         return Outputs(point)
