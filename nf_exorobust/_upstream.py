@@ -18,7 +18,7 @@ from neuralforecast.models import patchtst, timexer
 from neuralforecast.tsdataset import TimeSeriesDataset
 from neuralforecast.utils import get_prediction_interval_method
 from ray._private import ray_constants
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from torch import Tensor, nn
 
 __all__ = [
