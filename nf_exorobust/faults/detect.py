@@ -97,6 +97,8 @@ def _learn(x: Tensor, lags: Sequence[int], h: int) -> Tensor:
 
 def learn_habits(series: Sequence[Tensor], lags: Sequence[int], h: int) -> Habits:
     """Each series' habits, from its training rows [T, K]. `lags` are the distances at which to look for copies."""
+    if not series[0].shape[1]:
+        return Habits(*torch.zeros(len(Habits._fields), len(series), 0))
     groups = (list(series[at : at + _SERIES_PER_PASS]) for at in range(0, len(series), _SERIES_PER_PASS))
     return Habits(*torch.cat([_learn(pad_sequence(g, True, math.nan).mT.contiguous(), lags, h) for g in groups], 1))
 

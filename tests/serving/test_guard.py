@@ -226,6 +226,12 @@ def test_other_frequencies_and_polars(freq, times):
     assert len(audit(guard, df, H).scores) == 8
 
 
+def test_models_that_read_no_feeds_still_get_target_repair_and_intervals():
+    guard = FeedGuard(fitted(tiny(DLinear), TRAIN, val_size=48)).calibrate(TRAIN, level=[80])
+    forecast, status = guard.predict(HISTORY.drop(index=HISTORY.index[-3]))
+    assert problems(status) == {("y", "missing")} and (forecast["DLinear-lo-80"] < forecast["DLinear"]).all()
+
+
 def test_saving_keeps_other_files_and_loads_in_a_fresh_process(guard):
     Path("prod").mkdir()
     Path("prod/notes.txt").write_text("mine")
