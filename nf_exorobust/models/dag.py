@@ -12,6 +12,8 @@ from nf_exorobust.models.base import ExoModel
 from nf_exorobust.models.layers import Patches, instance_norm, mlp, restore
 from nf_exorobust.training.feeds import SCALED_LIMIT
 
+_FEW_TOKENS = 4  # up to here, broadcasting is faster than a batch of tiny matrix products
+
 
 class _Summary(nn.Module):
     """[B, C, T] -> [B, outputs]: mix the channels, then two dense layers."""
@@ -32,13 +34,22 @@ class _Layer(nn.Module):
         self.out, self.feed_forward = nn.Linear(width, width), mlp(width, hidden, width)
         self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
 
-    def attention(self, x: Tensor) -> Tensor:  # [B, n, width] -> [B, heads, n, n]
-        query, key = self.query_key(x).unflatten(2, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        return (query @ key.mT / query.shape[-1] ** 0.5).softmax(-1)
+    def attention(self, x: Tensor) -> Tensor:
+        """[B, n, width] -> [B, queries, keys, heads] for few tokens, and [B, heads, keys, queries] for more."""
+        query, key = self.query_key(x).unflatten(2, (2, self.heads, -1)).unbind(2)
+        if x.shape[1] <= _FEW_TOKENS:
+            scores = (query[:, :, None] * key[:, None]).sum(-1)
+        else:
+            scores = key.transpose(1, 2) @ query.permute(0, 2, 3, 1)
+        return (scores / query.shape[-1] ** 0.5).softmax(2)
 
     def forward(self, x: Tensor, attention: Tensor) -> Tensor:
-        value = self.value(x).unflatten(2, (self.heads, -1)).transpose(1, 2)
-        x = self.norm1(x + self.out((attention @ value).transpose(1, 2).flatten(2)))
+        value = self.value(x).unflatten(2, (self.heads, -1))
+        if x.shape[1] <= _FEW_TOKENS:
+            mixed = (attention[..., None] * value[:, None]).sum(2)
+        else:
+            mixed = (attention.mT @ value.transpose(1, 2)).transpose(1, 2)
+        x = self.norm1(x + self.out(mixed.flatten(2)))
         return self.norm2(x + self.feed_forward(x))
 
 
@@ -62,7 +73,7 @@ class _Encoder(nn.Module):
         for i, layer in enumerate(self.layers):
             attention = layer.attention(x)
             if gate is not None:  # a second softmax, on probabilities, as in the authors' model
-                attention = (attention + gate[:, None, None, None] * lent[i]).softmax(-1)
+                attention = (attention + gate[:, None, None, None] * lent[i]).softmax(2)
             x = layer(x, attention)
         return self.norm(x)
 

@@ -32,6 +32,17 @@ def test_dag_trains_every_parameter_through_its_side_losses():
     assert all(p.grad is not None for p in model.parameters())
 
 
+@pytest.mark.parametrize("tokens", [2, 4, 5, 22])
+def test_dag_attends_as_torch_does_with_few_tokens_or_many(tokens):
+    layer = DAG(24, 168, futr_exog_list=FEEDS).time_student.layers[0]
+    x, seen = torch.randn(3, tokens, 64, generator=torch.Generator().manual_seed(0)), []
+    layer.out.register_forward_pre_hook(lambda _, args: seen.append(args[0]))
+    layer(x, layer.attention(x))
+    parts = (part.unflatten(2, (4, 16)).transpose(1, 2) for part in (*layer.query_key(x).chunk(2, -1), layer.value(x)))
+    expected = torch.nn.functional.scaled_dot_product_attention(*parts).transpose(1, 2).flatten(2)
+    torch.testing.assert_close(seen[0], expected)
+
+
 def test_dag_is_not_magnified_by_a_flat_lookback():
     model, batch, seen = DAG(24, 168, futr_exog_list=FEEDS).eval(), inputs(), []
     batch["futr_exog"][:, :168] = 0
