@@ -114,7 +114,8 @@ def _read_file(
     if columns is not None:
         table = table[list(dict.fromkeys(found for name in wanted if (found := find_column(name, table.columns))))]
     required = [found for name in targets if (found := find_column(name, table.columns))]
-    return pd.concat([keys, parse_numbers(table, separator, spelling, required, strict)], axis=1).drop_duplicates()
+    frame = pd.concat([keys, parse_numbers(table, separator, spelling, required, strict)], axis=1)
+    return frame.drop_duplicates() if keys.duplicated().any() else frame
 
 
 def _refuse_repeats(frame: pd.DataFrame, path: object) -> None:

@@ -133,7 +133,8 @@ def parse_times(cells: pd.Series, spelling: Spelling) -> tuple[pd.Series, bool]:
     """The times, and whether they carried their own offset, in which case those within a day are now UTC."""
     if isinstance(cells.dtype, pd.DatetimeTZDtype) or not pd.api.types.is_datetime64_any_dtype(cells):
         cells = cells.astype("str").fillna("")
-        distinct = cells.drop_duplicates()
+        codes = cells.factorize()[0]  # numbered in order of first appearance
+        distinct = cells[np.diff(np.maximum.accumulate(codes), prepend=-1) > 0]
         if distinct.str.fullmatch(r"-?\d+").all() and not distinct.str.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d").all():
             return cells.astype(int), True
         text = _year_first(distinct, spelling)
@@ -145,7 +146,7 @@ def parse_times(cells: pd.Series, spelling: Spelling) -> tuple[pd.Series, bool]:
             times = _instants(text)
         if times.isna().any():
             raise _complain(distinct, times.isna(), "is not a date. Fix or remove that line, or set time_col (--time).")
-        return times.iloc[pd.Index(distinct).get_indexer(cells)].set_axis(cells.index), bool(has_offset.any())
+        return times.iloc[codes].set_axis(cells.index), bool(has_offset.any())
     if cells.isna().any():
         raise _complain(cells, cells.isna(), "is not a date. Remove that row.")
     return cells.dt.as_unit("us"), False

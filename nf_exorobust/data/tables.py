@@ -62,7 +62,8 @@ def _read_csv(path: Path, encoding: str) -> tuple[pd.DataFrame, str]:
     text = path.read_text(encoding=encoding)
     separator, header, width = _layout(text)
     options = {"dtype": "str", "na_filter": False, "skip_blank_lines": False, "skipinitialspace": separator != "\t"}
-    cells = pd.read_csv(io.StringIO(text), sep=separator, header=None, names=range(width), skiprows=header, **options)
+    source = io.BytesIO(text.encode())  # a StringIO would hold four bytes a character
+    cells = pd.read_csv(source, sep=separator, header=None, names=range(width), skiprows=header, **options)
     cells = cells.fillna("").apply(lambda column: column.str.strip()).set_axis(cells.index + header + 1)
     names, cells = cells.iloc[0], cells.iloc[1:]
     cells = cells[(cells != "").any(axis=1) & (cells != names).any(axis=1)]  # blank rows, and the header again
