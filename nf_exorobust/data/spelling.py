@@ -134,7 +134,7 @@ def parse_times(cells: pd.Series, spelling: Spelling) -> tuple[pd.Series, bool]:
     if isinstance(cells.dtype, pd.DatetimeTZDtype) or not pd.api.types.is_datetime64_any_dtype(cells):
         cells = cells.astype("str").fillna("")
         codes = cells.factorize()[0]  # numbered in order of first appearance
-        distinct = cells[np.diff(np.maximum.accumulate(codes), prepend=-1) > 0]
+        distinct = cells[~pd.Index(codes).duplicated()]
         if distinct.str.fullmatch(r"-?\d+").all() and not distinct.str.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d").all():
             return cells.astype(int), True
         text = _year_first(distinct, spelling)
