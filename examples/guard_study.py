@@ -6,8 +6,8 @@ from neuralforecast import NeuralForecast
 
 from nf_exorobust import FeedGuard, ModelSpec, SteadyEx, audit, faults, load_dataset
 from nf_exorobust.data import EPF_MARKETS
-from nf_exorobust.evaluation.quiet import quiet
-from nf_exorobust.evaluation.study import nhits
+from nf_exorobust.study.models import nhits
+from nf_exorobust.training.quiet import quiet
 
 ONE_FEED = {
     "horizon missing": faults.Outage(part="horizon"),

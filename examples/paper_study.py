@@ -7,11 +7,11 @@ import typer
 from torch import Tensor, nn
 
 from nf_exorobust import ModelSpec
-from nf_exorobust.evaluation.presets import run_preset
-from nf_exorobust.evaluation.study import BUDGETS
 from nf_exorobust.models import ExoModel
-from nf_exorobust.report.claims import claims
-from nf_exorobust.report.study import study_tables
+from nf_exorobust.study.claims import claims
+from nf_exorobust.study.models import BUDGETS
+from nf_exorobust.study.presets import run_preset
+from nf_exorobust.study.tables import study_tables
 
 
 class Additive(ExoModel):

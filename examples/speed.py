@@ -34,8 +34,8 @@ from nf_exorobust import (
     read_series,
     synthetic_market,
 )
-from nf_exorobust.evaluation.quiet import quiet
-from nf_exorobust.evaluation.study import nhits
+from nf_exorobust.study.models import nhits
+from nf_exorobust.training.quiet import quiet
 
 SHAPES = {  # days, series, covariates, days scored
     "one series": (2184, 1, 2, 436),

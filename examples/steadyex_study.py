@@ -21,8 +21,8 @@ from nf_exorobust import (
     read_series,
 )
 from nf_exorobust.data import EPF_MARKETS
-from nf_exorobust.evaluation.study import nhits
 from nf_exorobust.models import steady_features
+from nf_exorobust.study.models import nhits
 
 NO_COVARIATES = "NHITS, no covariates"
 

@@ -9,7 +9,17 @@ if TYPE_CHECKING:
     from nf_exorobust import faults
     from nf_exorobust.data import Dataset, fill_holes, load_dataset, read_series, synthetic_market
     from nf_exorobust.evaluation import ModelSpec, Results, audit, evaluate_robustness, gate_diagnostic
-    from nf_exorobust.models import DAG, AutoBoundEx, AutoSteadyEx, BoundEx, CrossLinear, FutureTimeXer, SteadyEx
+    from nf_exorobust.forecasters import Forecaster, from_function
+    from nf_exorobust.models import (
+        DAG,
+        AutoBoundEx,
+        AutoSteadyEx,
+        BoundEx,
+        Chronos,
+        CrossLinear,
+        FutureTimeXer,
+        SteadyEx,
+    )
     from nf_exorobust.serving import FeedGuard
     from nf_exorobust.training import ExoDropoutMixin, local_ray, with_exo_dropout
 
@@ -18,10 +28,12 @@ __all__ = [
     "AutoBoundEx",
     "AutoSteadyEx",
     "BoundEx",
+    "Chronos",
     "CrossLinear",
     "Dataset",
     "ExoDropoutMixin",
     "FeedGuard",
+    "Forecaster",
     "FutureTimeXer",
     "ModelSpec",
     "Results",
@@ -30,6 +42,7 @@ __all__ = [
     "evaluate_robustness",
     "faults",
     "fill_holes",
+    "from_function",
     "gate_diagnostic",
     "load_dataset",
     "local_ray",
@@ -43,7 +56,7 @@ def __getattr__(name: str) -> Any:
     if name == "faults":
         return import_module(f"{__name__}.faults")
     if name in __all__:
-        for folder in ("data", "training", "models", "evaluation", "serving"):
+        for folder in ("data", "training", "models", "forecasters", "serving", "evaluation"):
             if name in (module := import_module(f"{__name__}.{folder}")).__all__:
                 return getattr(module, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from nf_exorobust.evaluation.quiet import quiet
+from nf_exorobust.training.quiet import quiet
 
 torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"

@@ -11,6 +11,7 @@ from ray._private import services
 from support import H, L, fitted, market, split, tiny
 
 from nf_exorobust import _upstream
+from nf_exorobust._upstream import fitted as inside, ray, seams
 from nf_exorobust._upstream import BaseModel
 from nf_exorobust.training.dropout import STOCK_WITH_DROPOUT
 
@@ -64,7 +65,7 @@ def test_the_lean_robust_scaler_gives_the_librarys_numbers():
     x, mask = torch.randn(8, 30, 3, 1), (torch.rand(8, 30, 1, 1) > 0.2).float()
     x[0, :, 1], x[1, :25, 2], mask[2] = 5.0, 0.0, 0.0
     stock, lean = tiny(MLP, scaler_type="robust"), tiny(MLP, scaler_type="robust")
-    _upstream.speed_up_scaler(lean)
+    seams.speed_up_scaler(lean)
     assert lean.scaler.compute_statistics is not stock.scaler.compute_statistics
     assert torch.equal(lean.scaler.transform(x, mask), stock.scaler.transform(x, mask))
 
@@ -76,5 +77,5 @@ def test_losses_remember_their_arguments():
 def test_ray_finds_its_address_without_the_network(monkeypatch):
     monkeypatch.setattr(services.ray_constants, "ENABLE_RAY_CLUSTER", True)
     monkeypatch.setattr(services, "node_ip_address_from_perspective", lambda *_: pytest.fail("asked the network"))
-    with _upstream.ray_on_loopback():
+    with ray.ray_on_loopback():
         assert services.get_node_ip_address() in ("127.0.0.1", "::1")

@@ -34,6 +34,7 @@ class Dataset:
         static_df: One row of static covariates per series.
         h: Horizon of a `ModelSpec` that sets none.
         input_size: Lookback of a `ModelSpec` that sets none.
+        trusted: Covariates that are plans or calendars. No fault hits them, in training or in scoring.
     """
 
     name: str
@@ -46,6 +47,7 @@ class Dataset:
     static_df: pd.DataFrame | None = field(default=None, repr=False)
     h: int = 24
     input_size: int = 168
+    trusted: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         require_columns(self.df, [*KEYS, "y", *self.feeds], f"Data set {self.name!r}")

@@ -61,8 +61,9 @@ def _spread(table: pd.DataFrame, wanted: list[str]) -> tuple[str, str] | None:
 
 
 def _take_ids(
-    table: pd.DataFrame, id_col: str | Sequence[str] | None, times: pd.Series, path: object
+    table: pd.DataFrame, id_col: str | Sequence[str] | None, times: pd.Series, wanted: list[str], path: object
 ) -> pd.Series | None:
+    """Remove the columns that name the series from `table`, unless they are `wanted` too, and return the names."""
     if id_col:
         chosen = [_need(name, table, path) for name in _listed(id_col)]
     else:
@@ -78,7 +79,9 @@ def _take_ids(
             chosen = text if len(text) == 1 else []
     if not chosen:
         return None
-    ids = reduce(lambda left, right: left + "/" + right, (table.pop(name).astype("str") for name in chosen))
+    ids = reduce(lambda left, right: left + "/" + right, (table[name].astype("str") for name in chosen))
+    for name in set(chosen) - {find_column(name, table.columns) for name in wanted}:
+        del table[name]
     if (blank := ids.isna() | (ids == "")).any():
         raise ValueError(f"Line {blank.idxmax()} of {path} names no series. Fill it in, or remove the line.")
     return ids
@@ -101,7 +104,7 @@ def _read_file(
     wanted = [*targets, *(columns or [])]
     layout = _spread(table, wanted)
     variable = table.pop(layout[0]).astype("str").str.lower().str.split().str.join(" ") if layout else ""
-    ids = _take_ids(table, _listed(id_col), times, path)
+    ids = _take_ids(table, _listed(id_col), times, wanted, path)
     keys = pd.DataFrame({"unique_id": ONE_SERIES if ids is None else ids, "ds": times})
     if spelling.timezone and not absolute and len(keys):
         keys["ds"] = to_utc(times, keys["unique_id"] + variable, spelling.timezone)

@@ -6,44 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nf_exorobust.data.frames import (
-    KEYS,
-    MASK,
-    Freq,
-    infer_freq,
-    like,
-    pandas_freq,
-    require_columns,
-    seasons,
-    time_range,
-    to_pandas,
-)
-
-MAX_GROWTH = 20
-_SHORT_HOLE = 2
-
-
-def _regular(df: pd.DataFrame, freq: Freq) -> pd.DataFrame:
-    spans = df.groupby("unique_id", observed=True)["ds"].agg(["min", "max"])
-    grids: dict[tuple[Any, Any], pd.Index] = {}
-    parts, rows = [], 0
-    for uid, start, end in spans.itertuples():
-        if (start, end) not in grids:
-            step = time_range(start, start, freq)
-            step = (step + (freq if isinstance(freq, int) else step.freq))[0] - step[0] if len(step) else end - start
-            if step and rows + (end - start) / step > MAX_GROWTH * len(df) + 1000:
-                raise ValueError(
-                    f"Series {uid!r} runs from {start} to {end}, so at freq={freq!r} fewer than 1 in {MAX_GROWTH} "
-                    "rows would be real. Check the frequency, and look for a mistyped date."
-                )
-            grids[start, end] = time_range(start, end, freq)
-        parts.append(grids[start, end])
-        rows += len(parts[-1])
-    grid = pd.DataFrame({"unique_id": spans.index.repeat([len(p) for p in parts]), "ds": parts[0].append(parts[1:])})
-    out = grid.merge(df, on=KEYS, how="outer", indicator=True, sort=True)
-    if len(stray := out[out.pop("_merge") == "right_only"]):
-        raise ValueError(f"{stray['ds'].iloc[0]} is not on the grid of freq={freq!r}. Fix that row, or set freq.")
-    return out
+from nf_exorobust.data.columns import Columns
+from nf_exorobust.data.filling import from_the_past
+from nf_exorobust.data.frames import KEYS, MASK, Freq, infer_freq, like, pandas_freq, require_columns, to_pandas
+from nf_exorobust.data.grid import Grid
+from nf_exorobust.data.panel import place_whole_frame
 
 
 def fill_holes(df: Any, freq: Freq | None = None, columns: Sequence[str] | None = None) -> Any:
@@ -65,16 +32,45 @@ def fill_holes(df: Any, freq: Freq | None = None, columns: Sequence[str] | None 
     if frame.empty or frame[KEYS].isna().any(axis=None):
         raise ValueError("df is empty, or has rows with no unique_id or ds. Give rows that have both.")
     step = infer_freq(frame) if freq is None else pandas_freq(freq, frame["ds"])
-    out = _regular(frame.drop_duplicates(KEYS, keep="last"), step).replace([np.inf, -np.inf], np.nan)
+    return like(fill_on_grid(frame, Grid.of(step)), df)
+
+
+def fill_on_grid(df: pd.DataFrame, grid: Grid) -> pd.DataFrame:
+    """`fill_holes`, on a given grid."""
+    out, series = _every_row(df, grid)
+    out = out.replace([np.inf, -np.inf], np.nan)
     if out["y"].isna().any() or MASK in out:
-        out[MASK] = out["y"].notna() * (out[MASK].fillna(0.0) if MASK in out else 1.0)
-    series = out["unique_id"]
-    phase = out.groupby(series, observed=True).cumcount() % [*seasons(step), 1][0]
+        was_available = out[MASK].fillna(0.0) if MASK in out else 1.0
+        out[MASK] = out["y"].notna() * was_available
+    period = grid.seasons[0] if grid.seasons else 1
     for name in out.columns[out.isna().any()]:
-        known = out[name]
-        filled = known.groupby(series, observed=True).ffill(limit=_SHORT_HOLE)
-        filled = filled.fillna(known.groupby([series, phase], observed=True).ffill())
-        out[name] = filled.groupby(series, observed=True).ffill().groupby(series, observed=True).bfill()
-        if len(empty := series[out[name].isna()].unique()):
+        source = _rows_to_copy(out[name].notna().to_numpy(), series, period)
+        if len(empty := out["unique_id"][np.isnan(source)].unique()):
             raise ValueError(f"{name!r} has no value at all for series {list(empty[:5])}. Leave out one or the other.")
-    return like(out, df)
+        out[name] = out[name].array.take(source.astype(np.int64))
+    return out
+
+
+def _every_row(df: pd.DataFrame, grid: Grid) -> tuple[pd.DataFrame, np.ndarray]:
+    """`df` sorted, with an empty row at each absent time, and the series of each row."""
+    roster, readings = place_whole_frame(df, Columns(), grid)
+    extent = readings.extent(len(roster.ids))
+    sizes = extent.last - extent.first + 1
+    row_of_position_zero = np.cumsum(sizes) - sizes - extent.first
+    series = np.repeat(np.arange(len(sizes)), sizes)
+    source = np.full(len(series), -1)
+    source[row_of_position_zero[readings.series] + readings.position] = readings.rows
+    out = df.drop(columns=KEYS).reset_index(drop=True).reindex(source).reset_index(drop=True)
+    out.insert(0, "unique_id", roster.ids[series])
+    out.insert(1, "ds", roster.times(series, np.arange(len(series)) - row_of_position_zero[series]))
+    return out, series
+
+
+def _rows_to_copy(known: np.ndarray, series: np.ndarray, period: int) -> np.ndarray:
+    """For each row, the row whose value it takes, or NaN. Filling row numbers works for text as for numbers."""
+    source = np.where(known, np.arange(len(known)), np.nan)
+    with_holes = np.unique(series[~known])
+    starts, ends = np.searchsorted(series, with_holes), np.searchsorted(series, with_holes, side="right")
+    for start, end in zip(starts, ends, strict=True):
+        source[start:end] = from_the_past(source[start:end], period)
+    return source

@@ -24,6 +24,7 @@ class Spelling:
     encoding: str = "utf-8-sig"
     found_dayfirst: bool | None = None
     found_decimal: str | None = None
+    found_offsets: bool = False
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -143,7 +144,7 @@ def parse_times(cells: pd.Series, spelling: Spelling) -> tuple[pd.Series, bool]:
             raise _complain(distinct, ~has_offset, "has no UTC offset, though other rows have. Give all or none.")
         times = _instants(text.str.replace(_OFFSET, r"\1", regex=True))
         if has_offset.any() and (times != times.dt.normalize()).any():
-            times = _instants(text)
+            times, spelling.found_offsets = _instants(text), True
         if times.isna().any():
             raise _complain(distinct, times.isna(), "is not a date. Fix or remove that line, or set time_col (--time).")
         return times.iloc[codes].set_axis(cells.index), bool(has_offset.any())

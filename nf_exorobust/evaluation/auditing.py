@@ -1,132 +1,38 @@
 """Score fitted models under broken feeds."""
 
-import math
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from typing import Any, Protocol, runtime_checkable
+from dataclasses import replace
+from typing import Any
 
-import numpy as np
 import pandas as pd
-import torch
-from neuralforecast import NeuralForecast
-from torch import Tensor
 
-from nf_exorobust._upstream import conformal_offsets, snapshot
+from nf_exorobust.data.columns import Columns
 from nf_exorobust.data.dataset import fingerprint
-from nf_exorobust.data.frames import to_pandas
-from nf_exorobust.evaluation.backtest import Backtest, feeds_of, on_device
-from nf_exorobust.evaluation.outputs import find_outputs
+from nf_exorobust.data.frames import listed, to_pandas
+from nf_exorobust.data.holdout import Holdout
+from nf_exorobust.data.panel import read_panel
+from nf_exorobust.evaluation.bare import OWN_FLOOR, BareModels
+from nf_exorobust.evaluation.damage import Damage
+from nf_exorobust.evaluation.guarded import GUARDED, GuardedModels, meet
 from nf_exorobust.evaluation.results import Results
 from nf_exorobust.evaluation.scoring import Forecasts, block_scores, score, worst_window
-from nf_exorobust.evaluation.seen import trained_spans, unseen_rows
-from nf_exorobust.faults import Fault, Gaussian
+from nf_exorobust.evaluation.unseen import hold_out, scaled_before_the_test, with_scaling
+from nf_exorobust.faults import Fault
 from nf_exorobust.faults.suites import CLEAN, Faults, resolve
-from nf_exorobust.models import MODELS, SteadyEx
-
-GUARDED, OWN_FLOOR = "+guard", " without feeds"
-
-
-@runtime_checkable
-class Guard(Protocol):
-    """What an audit needs of `FeedGuard`."""
-
-    nf: NeuralForecast
-
-    def for_audit(self, test: Backtest) -> Any:
-        """An object with `reach`, `notes`, `fallbacks`, `repair` and `bounds`: see `serving.rehearsal`."""
-
-    def trained(self) -> pd.DataFrame | None:
-        """See `trained_spans`."""
-
-
-class _Auditor:
-    def __init__(self, test: Backtest, guard: Any, level: float, seed: int) -> None:
-        self.test, self.guard, self.level, self.seed = test, guard, level, seed
-        self.outputs = {name: find_outputs(model, level) for name, model in test.models.items()}
-        self.conformal = {name: conformal_offsets(test.nf, name, test.uids, level) for name in test.models}
-        self.clean = {name: self._unpack(name, raw) for name, raw in test.clean_forecasts().items()}
-
-    def _unpack(self, name: str, raw: np.ndarray) -> Forecasts:
-        outputs, offsets = self.outputs[name], self.conformal[name]
-        point = raw[..., outputs.point]
-        if outputs.bounds:
-            return Forecasts(point, raw[..., outputs.bounds], outputs.level)
-        return (
-            Forecasts(point) if offsets is None else Forecasts(point, point[..., None] + offsets[:, None], self.level)
-        )
-
-    def add_own_floor(self, label: str) -> None:
-        """Score a SteadyEx's own no-covariate forecast too."""
-        test, name = self.test, label.removesuffix(OWN_FLOOR)
-        with test.models[name].without_feeds():
-            raw = np.concatenate([test.forecast(test.models[name], windows) for _, windows in test.chunks(None)], 1)
-        self.clean[label] = self._unpack(name, raw)
-
-    def under(self, fault: Fault | None) -> dict[str, Forecasts]:
-        """Every model's forecasts under `fault`, alone and behind the guard."""
-        test, guard = self.test, self.guard
-        readers = [name for name, model in test.models.items() if feeds_of(model)]
-        parts: dict[str, list[np.ndarray]] = {name: [] for name in readers if fault is not None}
-        guarded: dict[str, list[np.ndarray]] = {name: [] for name in readers if guard is not None}
-        lost, alarms = [], []
-        for chosen, windows in test.chunks(fault, self.seed, guard.reach if guard else 0) if parts or guarded else ():
-            for name, found in parts.items():
-                found.append(test.forecast(test.models[name], windows))
-            if guarded:
-                x, losses, alarm = guard.repair(windows, chosen)
-                lost.append(losses)
-                alarms.append(alarm)
-                for name, found in guarded.items():
-                    found.append(test.forecast(test.models[name], test.with_feeds(windows, x)))
-        out = self.clean | {name: self._unpack(name, np.concatenate(found, 1)) for name, found in parts.items()}
-        for name, found in guarded.items():
-            point = np.concatenate(found, 1)[..., self.outputs[name].point]
-            bounds = guard.bounds(name, point, torch.cat(lost, 1), self.level)
-            out[name + GUARDED] = Forecasts(point, bounds, self.level, torch.cat(alarms, 1).numpy())
-        return out
-
-    def ignores_feeds(self, model: Any) -> bool:
-        """Whether the forecast stays put when every feed changes."""
-        test = self.test
-        clean, noisy = (next(test.chunks(fault))[1][:, :64] for fault in (None, Gaussian()))
-        x: Tensor = noisy[..., test.columns]
-        x[..., test.categorical] = math.nan
-        if torch.equal(x.nan_to_num(), clean[..., test.columns].nan_to_num()):  # flat feeds take no noise
-            x = x + 1 + torch.arange(x.shape[2])[:, None] % 3
-        before, after = test.forecast(model, clean), test.forecast(model, test.with_feeds(noisy, x))
-        return bool((np.abs(after - before).max((1, 2, 3)) <= 1e-6 * test.sd[:, 0].numpy()).all())
-
-
-def _describe(model: Any) -> dict[str, Any]:
-    published = (
-        cls
-        for cls in type(model).__mro__
-        if cls in MODELS.values() or cls.__module__.startswith("neuralforecast.models")
-    )
-    return {
-        "architecture": next(published, type(model)).__name__,
-        "exo_dropout": max(getattr(model, "drop_rates", None) or [0.0]),
-        "exo_faults": getattr(model, "fault_share", 0.0),
-        "uses_feeds": bool(feeds_of(model)),
-        "seed": model.random_seed,
-    }
-
-
-def _condition(fault: Fault | None) -> dict[str, Any]:
-    if fault is None:
-        return {"fault": CLEAN, "kind": CLEAN}
-    aim = "+".join(fault.feeds) if fault.feeds else None
-    return {"fault": fault.label, "kind": fault.kind, "severity": fault.severity, "feeds": aim, "part": fault.part}
+from nf_exorobust.forecasters import NeuralForecaster, as_forecaster
+from nf_exorobust.serving import FeedGuard
+from nf_exorobust.serving.calibrating import columns_for, fitted_grid
 
 
 def audit(
-    nf: NeuralForecast | Guard,
+    nf: Any,
     df: Any,
     test_size: int | None = None,
     step_size: int = 1,
     faults: Faults = "paper",
     *,
     static_df: Any = None,
+    trusted: Sequence[str] | None = None,
     floor: str | None = None,
     level: float = 80,
     seed: int = 0,
@@ -138,12 +44,14 @@ def audit(
     """Score fitted models on the last rows of `df`, clean and under each fault. Nothing is retrained or changed.
 
     Args:
-        nf: A fitted `NeuralForecast`, or a calibrated `FeedGuard`, whose models are scored with and without it.
+        nf: A fitted `NeuralForecast`, the result of `from_function`, or a calibrated `FeedGuard` around either,
+            whose models are scored with and without it.
         df: Long pandas or polars frame in raw units, with history before the test rows.
         test_size: Last rows of each series to score. By default all that follow the training rows.
         step_size: Rows between forecast origins.
         faults: Faults, their names, or the suites "paper", "real", "feeds" (lose each in turn) and "sweeps".
-        static_df: Static covariates, if the models read any.
+        static_df: Static covariates, if the models read any and `df` does not hold them.
+        trusted: Plans and calendars, which no fault hits. Those that the models or the guard trust are spared too.
         floor: The model that `vs_floor` compares with. By default the first that reads no feeds, if any.
             For a `SteadyEx` called M, "M without feeds" adds its own no-covariate forecast as the floor.
         level: Coverage of the interval to score, for models that have one.
@@ -153,49 +61,98 @@ def audit(
         extra_feeds: Other columns to draw faults for, so that audits of different models see the same draws.
         progress: Called with the conditions done and their total.
     """
-    guard = nf if isinstance(nf, Guard) else None
-    fitted = snapshot(nf.nf if isinstance(nf, Guard) else nf)
-    df = to_pandas(df)
     if not 0 < level < 100:
         raise ValueError(f"level must lie between 0 and 100, got {level!r}. Try 80.")
-    spans = guard.trained() if guard else trained_spans(fitted, held_out)
-    if test_size is None:
-        test_size = max(unseen_rows(fitted, df, spans), fitted.h)
-    test = Backtest(fitted, df, test_size, step_size, static_df, spans, list(extra_feeds))
-    conditions = [None, *resolve(faults, test.feeds)]
-    if np.isnan(test.y).all():
-        raise ValueError("Every test row has available_mask=0, so there is nothing to score. Raise test_size.")
-    floors = [*test.models, *(label + OWN_FLOOR for label, model in test.models.items() if isinstance(model, SteadyEx))]
-    if floor is not None and floor not in floors:
-        raise ValueError(f"floor={floor!r} is not among {floors}.")
-    floor = floor or next((label for label, model in test.models.items() if not feeds_of(model)), None)
+    guard = nf if isinstance(nf, FeedGuard) else None
+    forecaster = guard.forecaster if guard else as_forecaster(nf)
+    if isinstance(forecaster, NeuralForecaster):
+        forecaster = NeuralForecaster.of(forecaster.nf, level)
+    df = to_pandas(df)
+    static_tables = [None if static_df is None else to_pandas(static_df, "static_df"), df]
 
-    auditor = _Auditor(test, guard.for_audit(test) if guard else None, level, seed)
-    scores, worst, blocks = [], [], []
-    with ExitStack() as stack:
-        for model in test.models.values():
-            stack.enter_context(on_device(model))
-        about = {
-            label: {**_describe(model), "ignores_feeds": bool(feeds_of(model)) and auditor.ignores_feeds(model)}
-            for label, model in test.models.items()
+    if guard:
+        known = guard.calibration
+        columns, grid, trained = known.columns, known.grid, known.trained
+        static_tables.append(known.static_table())
+    else:
+        columns, grid = columns_for(forecaster, df, static_tables[0]), fitted_grid(forecaster, df)
+        trained = forecaster.trained(held_out)
+    columns = _with_extra_feeds(columns, extra_feeds).trusting(listed(trusted))
+    conditions = resolve(faults, columns.breakable)
+    test = hold_out(forecaster, read_panel(df, columns, grid, static_tables), trained, test_size, step_size)
+
+    guarded = None
+    if guard:
+        series = meet(guard, test)
+        if series.scaling is not None and columns.names != known.columns.names:
+            raise ValueError("extra_feeds does not go with a guard whose models have a local_scaler_type.")
+        test = with_scaling(test, series.scaling)
+        guarded = GuardedModels(guard, series, Damage(test, seed), level)
+    else:
+        test = scaled_before_the_test(forecaster, test)
+    bare = BareModels(forecaster, Damage(test, seed), level)
+    tables = _Tables(name, test, bare, floor)
+
+    for done, fault in enumerate([None, *conditions], 1):
+        tables.add(fault, {} if fault is None else bare.under(fault), guarded.under(fault) if guarded else {})
+        if progress:
+            progress(done, 1 + len(conditions))
+    settings = {"h": test.h, "test_size": test.rows_scored, "step_size": int(step_size), "series": test.n_series}
+    meta = {"floor": tables.floor, "datasets": {name: {"fingerprint": fingerprint(df), **settings}}}
+    if guarded:
+        meta |= {"fallbacks": known.fallbacks, "notes": guarded.notes()}
+    return Results.combine([pd.DataFrame(tables.scores)], tables.worst, tables.blocks, meta)
+
+
+def _with_extra_feeds(columns: Columns, extra_feeds: Sequence[str]) -> Columns:
+    return replace(columns, past=(*columns.past, *(name for name in extra_feeds if name not in columns.feeds)))
+
+
+class _Tables:
+    """The rows of `Results`, gathered one condition at a time."""
+
+    def __init__(self, dataset: str, test: Holdout, bare: BareModels, floor: str | None) -> None:
+        self.dataset, self.test = dataset, test
+        self.clean = bare.clean()
+        ignoring = bare.ignoring_feeds()
+        self.facts = {
+            name: bare.facts(name) | {"uses_feeds": name in ignoring, "ignores_feeds": ignoring.get(name, False)}
+            for name in self.clean
         }
-        if floor is not None and floor not in test.models:
-            auditor.add_own_floor(floor)
-            about[floor] = about[floor.removesuffix(OWN_FLOOR)] | {"uses_feeds": False, "ignores_feeds": False}
-        for done, fault in enumerate(conditions, 1):
-            for label, forecasts in auditor.under(fault).items():
-                own = label if label in about else label.removesuffix(GUARDED)
-                key = {"dataset": name, "model": label, "seed": about[own]["seed"]}
-                scores.append(key | _condition(fault) | score(test, forecasts) | about[own] | {"guarded": label != own})
-                if fault is None:
-                    blocks.append(block_scores(test, forecasts.point).assign(**key))
-                elif about[own]["uses_feeds"]:
-                    window = worst_window(test, forecasts.point, auditor.clean[own].point)
-                    worst.append(window.assign(**key, fault=fault.label))
-            if progress:
-                progress(done, len(conditions))
-    settings = {"h": test.h, "test_size": test.test_size, "step_size": int(step_size), "series": len(test.uids)}
-    meta = {"floor": floor, "datasets": {name: {"fingerprint": fingerprint(df), **settings}}}
-    if auditor.guard:
-        meta |= {"fallbacks": auditor.guard.fallbacks, "notes": auditor.guard.notes}
-    return Results.combine([pd.DataFrame(scores)], worst, blocks, meta)
+        if floor is not None and floor not in self.clean:
+            if floor not in bare.steady:
+                raise ValueError(f"floor={floor!r} is not among {[*self.clean, *bare.steady]}.")
+            self.clean[floor] = bare.own_floor(floor)
+            self.facts[floor] = bare.facts(floor.removesuffix(OWN_FLOOR)) | {
+                "uses_feeds": False,
+                "ignores_feeds": False,
+            }
+        self.floor = floor or next((name for name in self.clean if name not in ignoring), None)
+        self.scores: list[dict[str, Any]] = []
+        self.worst: list[pd.DataFrame] = []
+        self.blocks: list[pd.DataFrame] = []
+
+    def add(self, fault: Fault | None, bare: dict[str, Forecasts], guarded: dict[str, Forecasts]) -> None:
+        """The rows of one condition. A model that is not in `bare` has its clean forecasts."""
+        for name, forecasts in (self.clean | bare).items():
+            self._add_model(fault, name, forecasts, is_guarded=False)
+        for name, forecasts in guarded.items():
+            if self.facts[name]["uses_feeds"]:
+                self._add_model(fault, name, forecasts, is_guarded=True)
+
+    def _add_model(self, fault: Fault | None, name: str, forecasts: Forecasts, is_guarded: bool) -> None:
+        facts = self.facts[name]
+        key = {"dataset": self.dataset, "model": name + GUARDED if is_guarded else name, "seed": facts["seed"]}
+        self.scores.append(key | _condition(fault) | score(self.test, forecasts) | facts | {"guarded": is_guarded})
+        if fault is None:
+            self.blocks.append(block_scores(self.test, forecasts.point).assign(**key))
+        elif facts["uses_feeds"]:
+            window = worst_window(self.test, forecasts.point, self.clean[name].point)
+            self.worst.append(window.assign(**key, fault=fault.label))
+
+
+def _condition(fault: Fault | None) -> dict[str, Any]:
+    if fault is None:
+        return {"fault": CLEAN, "kind": CLEAN}
+    aim = "+".join(fault.feeds) if fault.feeds else None
+    return {"fault": fault.label, "kind": fault.kind, "severity": fault.severity, "feeds": aim, "part": fault.part}

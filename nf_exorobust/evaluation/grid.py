@@ -9,7 +9,7 @@ from neuralforecast.losses.pytorch import MSE
 
 from nf_exorobust.data import Dataset, load_dataset
 from nf_exorobust.data.dataset import fingerprint
-from nf_exorobust.data.frames import require_columns
+from nf_exorobust.data.frames import listed, require_columns
 from nf_exorobust.evaluation.results import Results
 from nf_exorobust.evaluation.spec import ModelSpec
 from nf_exorobust.evaluation.trial import Trial
@@ -104,6 +104,12 @@ def _with_floor(specs: list[ModelSpec], floor: Any) -> tuple[list[ModelSpec], st
     return [spec, *specs], spec.name
 
 
+def _trusted(data: Dataset, specs: list[ModelSpec]) -> tuple[str, ...]:
+    """The feeds that the data set or any model trusts. They are spared for all, so that all meet the same faults."""
+    by_models = {name for spec in specs for key in ("trusted", "exo_exempt") for name in listed(spec.kwargs.get(key))}
+    return tuple(sorted({*data.trusted, *by_models.intersection(data.feeds)}))
+
+
 def evaluate_robustness(
     models: Any,
     data: Any,
@@ -136,7 +142,7 @@ def evaluate_robustness(
         cpus_per_trial: CPUs, and so threads, for each trial.
         gpus_per_trial: GPUs for each trial, possibly a fraction.
         progress: Called with the trials done and their total.
-        **split: Fields of `Dataset` to set for every data set, such as `freq`, `val_size` and `test_size`.
+        **split: Fields of `Dataset` to set for every data set, such as `val_size`, `test_size` and `trusted`.
     """
     if backend not in ("ray", "local") or (backend == "local" and address):
         raise ValueError(f"backend must be 'ray' or 'local', and only 'ray' takes an address; got {backend!r}.")
@@ -152,9 +158,14 @@ def evaluate_robustness(
     if len(seeds) * len(specs) * len(datasets) > MAX_TRIALS:
         raise ValueError(f"That is over {MAX_TRIALS:,} trials. Split the grid into several runs.")
     prints = {name: fingerprint(item.df, item.static_df) for name, item in datasets.items()}
-    conditions = {name: tuple(resolve(faults, sorted(item.feeds))) for name, item in datasets.items()}
+    trusted = {name: _trusted(item, specs) for name, item in datasets.items()}
+    conditions = {
+        name: tuple(resolve(faults, sorted(set(item.feeds) - set(trusted[name])))) for name, item in datasets.items()
+    }
     trials = [
-        Trial(name, spec, seed, conditions[name], step_size, math.ceil(cpus_per_trial), gpus_per_trial > 0)
+        Trial(
+            name, spec, seed, conditions[name], step_size, math.ceil(cpus_per_trial), gpus_per_trial > 0, trusted[name]
+        )
         for seed in seeds
         for name in datasets
         for spec in specs

@@ -1,132 +1,21 @@
-"""One table of scores, and what can be read from it."""
+"""Scores that can be saved, and written as a report."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
-from importlib import import_module
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from nf_exorobust.data.storage import csv_text, write_atomically
-from nf_exorobust.faults.suites import CLEAN
+from nf_exorobust.report import page, plots
+from nf_exorobust.report.scores import Scores
 
 FORMAT, FORMAT_VERSION = "nf_exorobust.Results", 1
-DIVERGENT = 2.0
-_TEXT = ["dataset", "model", "fault", "kind", "feeds", "part", "architecture", "budget", "error"]
-_FLAGS = ["uses_feeds", "ignores_feeds", "divergent", "guarded"]
-METRICS = ["mse", "mae", "mse_std", "mae_std", "vs_floor", "coverage", "width"]
-_NUMBERS = [*METRICS, "level", "alarms", "severity", "exo_dropout", "exo_faults", "fit_seconds"]
 _TABLES = ("scores", "worst", "blocks")
 
 
-def versions() -> dict[str, str]:
-    """Versions of the packages that decide a score."""
-    return {name: version(name) for name in ("nf_exorobust", "neuralforecast", "torch", "pytorch-lightning")}
-
-
-def strict_mean(values: pd.Series) -> float:
-    """A mean from which a failed trial cannot vanish."""
-    return values.mean(skipna=False)
-
-
-def _tidy(scores: pd.DataFrame, floor: str | None) -> pd.DataFrame:
-    first = ["dataset", "model", "seed", "fault", *METRICS]
-    scores = scores.reindex(columns=list(dict.fromkeys([*first, *_NUMBERS, *_FLAGS, *_TEXT, *scores.columns])))
-    scores = scores.astype(dict.fromkeys(_NUMBERS, float) | dict.fromkeys(_TEXT, "str"))
-    scores[_FLAGS] = scores[_FLAGS].eq(True)
-    clean = scores[scores["fault"] == CLEAN]
-    reference = scores["dataset"].map(clean[clean["model"] == floor].groupby("dataset")["mse_std"].agg(strict_mean))
-    scores["vs_floor"] = 100 * (scores["mse_std"] / reference.astype(float) - 1)
-    diverged = (scores["fault"] == CLEAN) & (scores["vs_floor"] > 100 * (DIVERGENT - 1))
-    scores["divergent"] = diverged.groupby([scores["dataset"], scores["model"], scores["seed"]]).transform("any")
-    return scores
-
-
-@dataclass(frozen=True, eq=False)
-class Results:
-    """What `audit` and `evaluate_robustness` return. `print` it for the robustness table.
-
-    Attributes:
-        scores: One row per data set, model, seed and fault. docs/api.md lists the columns.
-        worst: For each of those, the window in which the fault added the most error.
-        blocks: Clean `mse_std` over consecutive stretches of the test rows.
-        meta: The floor's name, package versions, and each data set's fingerprint and split.
-    """
-
-    scores: pd.DataFrame
-    worst: pd.DataFrame
-    blocks: pd.DataFrame
-    meta: dict[str, Any]
-
-    @classmethod
-    def combine(
-        cls,
-        scores: Sequence[pd.DataFrame],
-        worst: Sequence[pd.DataFrame],
-        blocks: Sequence[pd.DataFrame],
-        meta: dict[str, Any],
-    ) -> "Results":
-        """Join pieces of the three tables, and compare each score with the floor that `meta` names."""
-        joined = [
-            pd.concat([p for p in parts if len(p)] or [pd.DataFrame()], ignore_index=True)
-            for parts in (scores, worst, blocks)
-        ]
-        return cls(_tidy(joined[0], meta.get("floor")), joined[1], joined[2], {"versions": versions(), **meta})
-
-    def summary(self, metric: str = "mse_std") -> pd.DataFrame:
-        """Models by faults: the mean of `metric` over seeds, then over data sets. A failed trial makes it NaN."""
-        if metric not in self.scores or self.scores[metric].dtype != float:
-            raise ValueError(f"metric must be one of {METRICS}, got {metric!r}.")
-        by_dataset = self.scores.groupby(["model", "fault", "dataset"], sort=False)[metric].agg(strict_mean)
-        table = by_dataset.groupby(["model", "fault"], sort=False).agg(strict_mean).unstack("fault")
-        return table.reindex(index=self.scores["model"].unique(), columns=self.scores["fault"].unique())
-
-    def flags(self) -> pd.Series:
-        """For each model, in words: failed trials, divergent seeds, and whether it ignores its feeds."""
-        notes = {}
-        for model, rows in self.scores.groupby("model", sort=False):
-            trials = rows.groupby(["dataset", "seed"]).agg(
-                {"error": "first", "divergent": "any", "ignores_feeds": "any"}
-            )
-            errors, divergent = trials["error"].dropna(), trials["divergent"].sum()
-            found = [f"{len(errors)} of {len(trials)} failed: {errors.iloc[0]}"] if len(errors) else []
-            found += [f"{divergent} of {len(trials)} divergent"] if divergent else []
-            notes[model] = "; ".join(found + ["ignores its feeds"] * bool(trials["ignores_feeds"].any()))
-        return pd.Series(notes, name="flags")
-
-    def ranking(self, metric: str = "mse_std") -> pd.Series:
-        """Mean `metric` over the faults, best first. Models that ignore or lack feeds are left out."""
-        rows = self.scores
-        left_out = set(rows.loc[rows["ignores_feeds"] | (~rows["uses_feeds"] & rows["error"].isna()), "model"])
-        return self.summary(metric).drop(index=list(left_out), columns=CLEAN).mean(axis=1, skipna=False).sort_values()
-
-    def feed_ranking(self) -> pd.DataFrame:
-        """The MAE that losing each feed adds, largest first. It needs `faults="feeds"` in the audit."""
-        rows = self.scores
-        aimed = rows[(rows["kind"] == "outage") & (rows["part"] == "both") & rows["feeds"].notna() & rows["uses_feeds"]]
-        keys = ["dataset", "model"]
-        lost = aimed.groupby([*keys, "feeds"], sort=False)["mae"].agg(strict_mean).reset_index()
-        clean = rows[rows["fault"] == CLEAN].groupby(keys)["mae"].agg(strict_mean).rename("clean_mae")
-        table = lost.join(clean, on=keys).rename(columns={"feeds": "feed"})
-        table["added_percent"] = 100 * (table["mae"] / table["clean_mae"] - 1)
-        return table.sort_values([*keys, "added_percent"], ascending=[True, True, False], ignore_index=True)
-
-    def table(self, metric: str = "mse_std") -> pd.DataFrame:
-        """`summary` as text, with the percentage against the floor and each model's flags."""
-        cells = self.summary(metric).map(
-            lambda value: "failed" if np.isnan(value) else f"{value:.3g}" if value >= 1000 else f"{value:.3f}"
-        )
-        if metric == "mse_std" and self.meta.get("floor"):
-            cells += self.summary("vs_floor").map(lambda value: f" ({value:+.0f}%)" if abs(value) < 1e4 else "")
-        flags = self.flags()
-        return cells.assign(flags=flags) if flags.str.len().any() else cells
-
-    def __repr__(self) -> str:
-        return self.table().rename_axis(index=None, columns="mse_std").to_string()
+class Results(Scores):
+    """What `audit` and `evaluate_robustness` return. `Scores` describes its tables; `print` it for a summary."""
 
     def to_json(self) -> str:
         """The text that `save` writes."""
@@ -162,14 +51,13 @@ class Results:
         """Write `scores` as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
         write_atomically(path, csv_text(self.scores).encode())
 
-    # The report folder builds on this one, so these two find it only when called.
     def to_html(self, path: str | Path) -> None:
         """Write the report as one page that needs no network."""
-        write_atomically(path, import_module("nf_exorobust.report.page").render(self).encode())
+        write_atomically(path, page.render(self).encode())
 
     def figures(self) -> dict[str, Any]:
         """The report's plots as matplotlib figures, by name."""
-        return import_module("nf_exorobust.report.plots").figures(self)
+        return plots.figures(self)
 
 
 def _file(path: str | Path) -> Path:

@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nf_exorobust.evaluation.backtest import Backtest
+from nf_exorobust.data.columns import TARGET
+from nf_exorobust.data.holdout import Holdout
+from nf_exorobust.detection import rows
+from nf_exorobust.forecasters.protocol import Interval
 
 BLOCKS = 20
 
@@ -17,35 +20,34 @@ class Forecasts:
 
     Attributes:
         point: [N, W, H].
-        bounds: [N, W, H, 2], if there is an interval.
-        level: The interval's nominal coverage, in percent.
+        interval: Of the same shape, if there is one.
         alarms: For a guard, whether it repaired each window, [N, W].
     """
 
     point: np.ndarray
-    bounds: np.ndarray | None = None
-    level: float | None = None
+    interval: Interval | None = None
     alarms: np.ndarray | None = None
 
 
-def _errors(test: Backtest, point: np.ndarray) -> np.ndarray:
+def _errors(test: Holdout, point: np.ndarray) -> np.ndarray:
     """Absolute errors [N, W, H]: NaN where the truth is masked, infinite where the forecast is not finite."""
-    return np.abs(np.where(np.isfinite(point), point, np.inf).astype(np.float64) - test.y)
+    return np.abs(np.where(np.isfinite(point), point, np.inf).astype(np.float64) - test.truth)
 
 
-def _standardised(test: Backtest, errors: np.ndarray) -> np.ndarray:
+def _standardised(test: Holdout, errors: np.ndarray) -> np.ndarray:
     """Errors in training standard deviations. A series whose training target never moves has none."""
-    sd = test.sd[:, 0].numpy()
+    sd = test.moments.sd[:, TARGET]
     return errors / np.where(sd > 0, sd, np.nan)[:, None, None]
 
 
 def _mean_by_series(values: np.ndarray) -> float:
-    return float(pd.DataFrame(values.reshape(len(values), -1).T).mean().mean())
+    by_series = rows.mean(values.reshape(len(values), -1))
+    return float(rows.mean(by_series[None])[0])
 
 
-def score(test: Backtest, forecasts: Forecasts) -> dict[str, Any]:
+def score(test: Holdout, forecasts: Forecasts) -> dict[str, Any]:
     """The metrics of one row of `Results.scores`."""
-    errors, known = _errors(test, forecasts.point), ~np.isnan(test.y)
+    errors, known = _errors(test, forecasts.point), ~np.isnan(test.truth)
     relative = _standardised(test, errors)
     row: dict[str, Any] = {
         "mse": float(np.mean(errors[known] ** 2)),
@@ -55,13 +57,13 @@ def score(test: Backtest, forecasts: Forecasts) -> dict[str, Any]:
     }
     if broken := int(np.isinf(errors).sum()):
         row["error"] = f"{broken} forecasts are not finite"
-    if forecasts.bounds is not None:
-        low, high = np.moveaxis(forecasts.bounds, -1, 0)
+    if forecasts.interval is not None:
+        low, high, level = forecasts.interval
         known &= ~np.isnan(low) | np.isinf(errors)
         if known.any():
-            covered = (low <= test.y) & (test.y <= high)
+            covered = (low <= test.truth) & (test.truth <= high)
             row |= {
-                "level": forecasts.level,
+                "level": level,
                 "coverage": 100 * covered[known].mean(),
                 "width": (high - low)[known].mean(),
             }
@@ -70,26 +72,26 @@ def score(test: Backtest, forecasts: Forecasts) -> dict[str, Any]:
     return row
 
 
-def block_scores(test: Backtest, point: np.ndarray) -> pd.DataFrame:
+def block_scores(test: Holdout, point: np.ndarray) -> pd.DataFrame:
     """`mse_std` over consecutive stretches of the test rows, for paired comparisons within one run."""
-    count = max(1, min(BLOCKS, test.n_windows, test.test_size // test.h))
+    count = max(1, min(BLOCKS, test.n_windows, test.rows_scored // test.h))
     blocks = np.array_split(_standardised(test, _errors(test, point)) ** 2, count, axis=1)
     return pd.DataFrame({"block": range(count), "mse_std": [_mean_by_series(block) for block in blocks]})
 
 
-def worst_window(test: Backtest, point: np.ndarray, clean: np.ndarray) -> pd.DataFrame:
+def worst_window(test: Holdout, point: np.ndarray, clean: np.ndarray) -> pd.DataFrame:
     """The window in which a fault adds the most absolute error."""
     with np.errstate(invalid="ignore"):
         added = np.nansum(_standardised(test, _errors(test, point) - _errors(test, clean)), axis=2)
     series, window = np.unravel_index(added.argmax(), added.shape)
-    origin = int(test.origins[series, window])
+    roster, origin = test.panel.roster, test.origins[series, window]
     return pd.DataFrame(
         {
-            "unique_id": str(test.uids[series]),
-            "ds": test.times[origin : origin + test.h].astype(str),
+            "unique_id": str(roster.ids[series]),
+            "ds": roster.times(series, origin + np.arange(test.h)).astype(str),
             **{
                 name: v[series, window].astype(float)
-                for name, v in {"y": test.y, "clean": clean, "forecast": point}.items()
+                for name, v in {"y": test.truth, "clean": clean, "forecast": point}.items()
             },
         }
     )

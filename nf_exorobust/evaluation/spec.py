@@ -12,6 +12,9 @@ from pytorch_lightning.callbacks import EarlyStopping
 
 from nf_exorobust._upstream import QUIET_TRAINER, BaseModel, loss_arguments
 from nf_exorobust.data import Dataset
+from nf_exorobust.data.frames import listed
+from nf_exorobust.training.feeds import FeedTraining
+from nf_exorobust.training.record import RECORD
 
 
 class ModelSpec:
@@ -52,7 +55,7 @@ class ModelSpec:
             return copy.copy(model)
         if not isinstance(model, BaseModel):
             return cls(model)
-        kwargs = dict(model.hparams)
+        kwargs = {name: value for name, value in model.hparams.items() if name != RECORD}
         if kwargs.get("callbacks") and model.early_stop_patience_steps > 0:  # the library appended its own
             kwargs["callbacks"] = [callback for callback in kwargs["callbacks"] if type(callback) is not EarlyStopping]
         spec = cls(type(model), repr(model), covariates=False)
@@ -68,9 +71,14 @@ class ModelSpec:
             filled |= {
                 f"{k}_exog_list": v for k, v in roles.items() if v and getattr(self.cls, f"EXOGENOUS_{k.upper()}")
             }
+        given = {**filled, **self.kwargs}
+        read = [*listed(given.get("futr_exog_list")), *listed(given.get("hist_exog_list"))]
+        trusted = [name for name in data.trusted if name in read]
         if self.cls.MULTIVARIATE:
             filled["n_series"] = data.df["unique_id"].nunique()
         filled |= {**self.kwargs, **self.by_dataset.get(data.name, {}), **QUIET_TRAINER, "random_seed": seed}
+        if trusted and issubclass(self.cls, FeedTraining):
+            filled["trusted"] = [*listed(filled.get("trusted")), *trusted]
         if self.epochs is not None:
             rows = data.df.groupby("unique_id", observed=True).size() - data.val_size - data.test_size
             windows = int((rows - filled["input_size"] - filled["h"] + 1).clip(lower=0).sum())

@@ -11,14 +11,15 @@ import torch
 from neuralforecast import NeuralForecast
 
 from nf_exorobust.data import Dataset
+from nf_exorobust.data.storage import versions
 from nf_exorobust.evaluation.auditing import audit
 from nf_exorobust.evaluation.gates import gate_diagnostic
-from nf_exorobust.evaluation.quiet import quiet
-from nf_exorobust.evaluation.results import Results, versions
+from nf_exorobust.evaluation.results import Results
 from nf_exorobust.evaluation.spec import ModelSpec, describe
 from nf_exorobust.faults import Fault
 from nf_exorobust.faults.suites import CLEAN
 from nf_exorobust.models import BoundEx
+from nf_exorobust.training.quiet import quiet
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,19 @@ class Trial:
     step_size: int
     threads: int
     gpu: bool
+    trusted: tuple[str, ...] = ()
 
     def key(self, data: Dataset, data_fingerprint: str) -> str:
         """A hash of everything that decides the scores."""
         split = [data.freq, data.val_size, data.test_size, data.feeds, data_fingerprint]
-        settings = [self.spec.cls, self.spec.arguments(data, self.seed), self.faults, self.step_size, self.gpu]
+        settings = [
+            self.spec.cls,
+            self.spec.arguments(data, self.seed),
+            self.faults,
+            self.step_size,
+            self.gpu,
+            self.trusted,
+        ]
         return hashlib.sha256(json.dumps(describe([split, settings, versions()]), sort_keys=True).encode()).hexdigest()[
             :24
         ]
@@ -76,7 +85,7 @@ class Trial:
         seconds = time.process_time() - start
         # Faults are drawn for all the data set's feeds, so that every model gets the same. Unread ones need no values.
         df = data.df.assign(**{name: 0.0 for name in data.feeds if name not in read})
-        options: dict[str, Any] = {"faults": self.faults, "seed": self.seed}
+        options: dict[str, Any] = {"faults": self.faults, "seed": self.seed, "trusted": self.trusted}
         results = audit(nf, df, data.test_size, self.step_size, static_df=static_df, extra_feeds=data.feeds, **options)
         scores = results.scores.assign(fit_seconds=seconds, steps=len(nf.models[0].train_trajectories))
         if isinstance(model, BoundEx) and set(model.feeds) >= set(data.feeds) and model.feeds:

@@ -15,7 +15,9 @@ from nf_exorobust.faults.base import Context, Fault
 def check_aim(fault: Fault, names: Sequence[str]) -> None:
     """Raise if the fault is aimed at a feed that is not there."""
     if unknown := [name for name in fault.feeds or [] if name not in names]:
-        raise ValueError(f"Fault {fault.label!r} is aimed at {unknown}, but the feeds are {list(names)}.")
+        raise ValueError(
+            f"Fault {fault.label!r} is aimed at {unknown}, but the feeds that are not trusted are {list(names)}."
+        )
 
 
 def inject(fault: Fault, x: Tensor, rng: torch.Generator, context: Context) -> Tensor:

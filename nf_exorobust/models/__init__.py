@@ -3,6 +3,7 @@
 from nf_exorobust.models.auto import AutoBoundEx, AutoSteadyEx
 from nf_exorobust.models.base import ExoModel
 from nf_exorobust.models.boundex import BoundEx
+from nf_exorobust.models.chronos import Chronos
 from nf_exorobust.models.crosslinear import CrossLinear
 from nf_exorobust.models.dag import DAG
 from nf_exorobust.models.floor import FloorPatchTST
@@ -17,6 +18,7 @@ __all__ = [
     "AutoBoundEx",
     "AutoSteadyEx",
     "BoundEx",
+    "Chronos",
     "CrossLinear",
     "ExoModel",
     "FloorPatchTST",

@@ -5,7 +5,10 @@ from scipy.fft import next_fast_len
 from torch import Tensor
 from torch.nn import functional as F
 
+from nf_exorobust.models.seasonal import Seasonal
+
 STEP_FEATURES, SUMMARY_FEATURES = 9, 5  # for each feed
+FILTERS = 6  # of the step features, those that `feed_filters` gives
 FIT_FEATURES, FIT_SUMMARY = 7, 5
 _RIDGE = 0.05
 _LIMIT = 6.0
@@ -32,7 +35,7 @@ def feed_filters(seasonal: Tensor) -> Tensor:
     distance = torch.arange(input_size + h) - torch.arange(input_size, input_size + h)[:, None]
     now, near = (distance == 0).float(), (distance.abs() <= 3).float()
     last = (torch.arange(input_size + h) == input_size - 1).float()
-    changes = now - F.pad(seasonal[[0, 2, 4]], (0, h))
+    changes = now - F.pad(seasonal[[Seasonal.LAST, Seasonal.EVERY_SEVENTH, Seasonal.ALL]], (0, h))
     return torch.cat([now, *changes, near / near.sum(1, keepdim=True), now - last])
 
 
@@ -78,12 +81,12 @@ def local_fits(
     known = (rows[:, None, steps:] < steps + h) * (best[..., None] > 0)
     views, weights = views[:, :2], weights[:, :2]
     moved = views.gather(3, rows.clamp(max=steps + h - 1)[:, None, None].expand_as(views))
-    moved = moved[..., steps:] - F.pad(F.linear(moved[:, :1, :, :steps], seasonal[4]), (0, 0, 0, 0, 0, 1))
+    moved = moved[..., steps:] - F.pad(F.linear(moved[:, :1, :, :steps], seasonal[Seasonal.ALL]), (0, 0, 0, 0, 0, 1))
     moved = moved * known[:, None]
     realigned = (weights.gather(3, delay[:, None, None].expand(*weights.shape[:3], 1)) * moved).sum(2)
 
     fit = (weights[..., :1] * views).sum(2)  # [B, view, T]
-    earlier = F.linear(fit[:, 0, :steps], seasonal[[0, 4]].flatten(0, 1)).view(-1, 2, h)
+    earlier = F.linear(fit[:, 0, :steps], seasonal[[Seasonal.LAST, Seasonal.ALL]].flatten(0, 1)).view(-1, 2, h)
     fits = torch.cat([fit[..., steps:], fit[:, :1, steps:] - earlier, realigned, known], 1)
     gain = best - explained[..., 0].sum(1, keepdim=True)
     return fits, moved.flatten(1, 2), torch.cat([explained[..., 0], 2 * delay / max(max_delay, 1), 3 * gain], 1)

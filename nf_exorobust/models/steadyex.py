@@ -1,27 +1,44 @@
-"""SteadyEx: accurate on clean feeds, and no worse than having none when they break."""
+"""SteadyEx: accurate on clean feeds, and trained for broken ones."""
 
 import math
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from neuralforecast.losses.pytorch import MAE, MQLoss, QuantileLoss
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from nf_exorobust._upstream import Batch
-from nf_exorobust.faults.detect import Habits, find_absurd, find_jumps, find_stuck, learn_habits
+from nf_exorobust.data.columns import FEEDS
+from nf_exorobust.data.seasons import find_season
+from nf_exorobust.detection import Timing
 from nf_exorobust.models import steady_features as features
 from nf_exorobust.models.base import WithFallback
 from nf_exorobust.models.layers import asinh
-from nf_exorobust.models.seasonal import find_season, seasonal_filters
+from nf_exorobust.models.seasonal import Seasonal, seasonal_filters
 from nf_exorobust.models.spectral_loss import SpectralMAE
+from nf_exorobust.models.steady_mask import FeedMask, state_from_habits
 from nf_exorobust.models.steady_network import Inputs, Network, Reader
 from nf_exorobust.training.augment import MENU
-from nf_exorobust.training.statistics import moments
+from nf_exorobust.training.statistics import Summary, moments
 
-_SCALE_FLOOR = 0.2  # training standard deviations added to a window's scale
-_MIXED_FEEDS = 3
-_MEDIAN_ROWS = 24
+TARGET = slice(0, 1)  # its place among the scaled columns
+SCALE_FLOOR = 0.2  # training standard deviations added to a window's scale
+FEED_LIMIT = 1e4  # standard deviations
+STATIC_LIMIT = 6  # standard deviations
+OUTPUT_LIMIT = 8  # on the compressed scale
+MIXED_FEEDS = 3  # the trunk reads this many channels of recent feeds
+DECAY_ROWS, LEAST_DECAY, MOST_DECAY = 10_000, 0.05, 5.0  # the weight decay is DECAY_ROWS over the training rows
+
+
+class Regime(NamedTuple):
+    """How a window's target compares with its series' training rows. Each is [B, 1]."""
+
+    offset: Tensor  # of its centre, in standard deviations, compressed
+    log_scale: Tensor  # its scale over the standard deviation
 
 
 class SteadyEx(WithFallback):
@@ -55,10 +72,10 @@ class SteadyEx(WithFallback):
     # Stale and frozen stretches are masked before the network sees them, so it only has to know outages.
     FAULT_MENU = tuple((fault, weight) for fault, weight in MENU if fault.kind not in ("stale", "frozen"))
 
+    checks_feeds = True
     season: Tensor
     seasonal: Tensor
     filters: Tensor
-    habits: Tensor
     static_moments: Tensor
 
     def __init__(
@@ -91,15 +108,16 @@ class SteadyEx(WithFallback):
         self.register_buffer("season", torch.tensor(1))
         self.register_buffer("seasonal", seasonal_filters(steps, h, 1))
         self.register_buffer("filters", features.feed_filters(self.seasonal))
-        self.register_buffer("habits", torch.zeros(len(Habits._fields), 1, len(self.numeric_feeds)))
+        self.mask = FeedMask(len(self.numeric_feeds), steps)
         self.register_buffer("static_moments", torch.tensor([[0.0], [1.0]]).repeat(1, self.n_static))
 
         size = {"width": hidden_size, "head_width": head_size}
-        self.read_target = Reader(self.recent + 2 * h + 2 + self.stat_exog_size, 5, **size, bias=True)
+        whole = self.recent + 2 * h + len(Regime._fields) + self.stat_exog_size
+        self.read_target = Reader(whole, len(Seasonal), **size, bias=True)
         if self.feeds:
             channels = numeric + embedded
-            self.mix = nn.Conv1d(channels, _MIXED_FEEDS, 1, bias=False) if channels > _MIXED_FEEDS else nn.Identity()
-            whole = min(channels, _MIXED_FEEDS) * (self.recent_feeds + h) + features.SUMMARY_FEATURES * numeric
+            self.mix = nn.Conv1d(channels, MIXED_FEEDS, 1, bias=False) if channels > MIXED_FEEDS else nn.Identity()
+            whole = min(channels, MIXED_FEEDS) * (self.recent_feeds + h) + features.SUMMARY_FEATURES * numeric
             whole += features.FIT_FEATURES * h + features.FIT_SUMMARY
             per_step = features.STEP_FEATURES * numeric + features.FIT_FEATURES + embedded
             self.read_feeds = Reader(whole, per_step, **size, bias=False)
@@ -110,71 +128,104 @@ class SteadyEx(WithFallback):
         self.compressed_loss = type(self.loss) in (MAE, SpectralMAE, QuantileLoss, MQLoss)
 
     @property
-    def lags(self) -> list[int]:
-        """Distances at which a stale feed would copy itself."""
-        return sorted({self.h, int(self.season)})
+    def timing(self) -> Timing:
+        """The rhythm that the feed checks go by."""
+        return Timing(self.h, (int(self.season),))
+
+    @contextmanager
+    def behind_a_guard(self) -> Iterator[None]:
+        """Inside this block only NaN is masked. The guard has run the detector, and reports what it found."""
+        before, self.checks_feeds = self.checks_feeds, False
+        try:
+            yield
+        finally:
+            self.checks_feeds = before
 
     def learn_statistics(self, series: list[Tensor]) -> None:
         super().learn_statistics(series)
-        season = self.season_length or find_season([rows[:, 0] for rows in series], self.input_size)
-        self.season.fill_(season or min(self.h, self.input_size))
-        self.seasonal.copy_(seasonal_filters(self.input_size, self.h, int(self.season)))
-        self.filters.copy_(features.feed_filters(self.seasonal.cpu()))
-        if self.numeric_feeds:  # the model cannot tell series apart, so it keeps the most lenient habits
-            each = torch.stack(learn_habits([rows[:, 1:] for rows in series], self.lags, self.h))  # [field, N, K]
-            runs = each[:3].quantile(0.9, 1, interpolation="higher")
-            self.habits[:, 0] = torch.cat([runs, each[3:5].amin(1), each[5:].amax(1)])
+        self._learn_season([rows[:, TARGET].flatten().cpu().numpy() for rows in series])
+        if self.numeric_feeds:
+            self.mask.learn([rows[:, FEEDS] for rows in series], self.timing, relative=not self.statistics.uniform)
         if self.n_static:
-            data = self.trainer.datamodule.dataset
-            names = [name for name in self.stat_exog_list if name not in self.cat_exog_list]
-            mean, sd = moments(data.static[:, data.static_cols.get_indexer(names)].double())
-            self.static_moments.copy_(torch.stack([mean, torch.where(sd > 0, sd, math.inf)]))
-        if self.fixed_decay is None and not (self.optimizer or "weight_decay" in self.optimizer_kwargs):
-            decay = min(max(10_000 / sum(map(len, series)), 0.05), 5.0)
-            for group in self.trainer.optimizers[0].param_groups:
-                group["weight_decay"] = decay if isinstance(self.trainer.optimizers[0], torch.optim.AdamW) else 0.0
+            self._learn_static_moments()
+        if self.fixed_decay is None and not self.optimizer and "weight_decay" not in self.optimizer_kwargs:
+            self._set_weight_decay(training_rows=sum(map(len, series)))
+
+    def _learn_season(self, targets: list[np.ndarray]) -> None:
+        season = self.season_length or find_season(targets, self.input_size) or min(self.h, self.input_size)
+        seasonal = seasonal_filters(self.input_size, self.h, season)
+        self.season.fill_(season)
+        self.seasonal.copy_(seasonal)
+        self.filters.copy_(features.feed_filters(seasonal))
+
+    def _learn_static_moments(self) -> None:
+        data = self.trainer.datamodule.dataset
+        names = [name for name in self.stat_exog_list if name not in self.cat_exog_list]
+        mean, sd = moments(data.static[:, data.static_cols.get_indexer(names)].double())
+        self.static_moments.copy_(torch.stack([mean, torch.where(sd > 0, sd, math.inf)]))
+
+    def _set_weight_decay(self, training_rows: int) -> None:
+        optimizer = self.trainer.optimizers[0]
+        decay = min(max(DECAY_ROWS / training_rows, LEAST_DECAY), MOST_DECAY)
+        for group in optimizer.param_groups:
+            group["weight_decay"] = decay if isinstance(optimizer, torch.optim.AdamW) else 0.0
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *args: Any) -> None:
+        if (habits := state.pop(f"{prefix}habits", None)) is not None:  # weights saved by version 0.1
+            self.statistics.table.copy_(state[f"{prefix}statistics.table"])
+            feeds = Summary(*self.statistics.table[:, FEEDS])
+            limits = state_from_habits(habits, feeds, relative=not self.statistics.uniform)
+            state.update({f"{prefix}mask.{name}": limit for name, limit in limits.items()})
+        super()._load_from_state_dict(state, prefix, *args)
 
     def suspect(self, feeds: Tensor) -> Tensor:
-        """Which values of the raw feeds [B, K, L + H] are dead or absurd, judged against each window's own level."""
-        habits = Habits(*self.habits)
-        stuck = find_stuck(feeds, habits, self.lags) > 0
-        feeds = feeds.masked_fill(stuck, math.nan)
-        sample = feeds[..., : self.input_size : max(1, self.input_size // _MEDIAN_ROWS) | 1]
-        level = sample.nanmedian(-1).values
-        mean, *_, widest, _ = self.statistics.table[:, 1:]
-        level = torch.where(level.isnan(), mean if self.statistics.uniform else feeds.nanmedian(-1).values, level)
-        spread = widest
-        if not self.statistics.uniform:
-            spread = self.statistics(F.pad(level, (1, 0))[:, None, :, None])[1][:, 0, 1:, 0]
-            own = 1.5 * (sample - level[..., None]).abs().nanmedian(-1).values.nan_to_num(0.0)
-            spread = torch.where(level == 0, widest, torch.maximum(spread, own))
-        reach = 2 * habits.span.clamp(min=4) * spread
-        absurd = find_absurd(feeds, habits, level.abs(), level - reach, level + reach, self.h) > 0
-        return stuck | absurd | (find_jumps(feeds.masked_fill(absurd, math.nan), habits, spread, self.h) > 0)
+        """Which values of the raw feeds [B, K, L + H] the detector finds broken."""
+        judged = np.array([name not in self.exo_exempt for name in self.numeric_feeds])
+        return self.mask(feeds, judged, self.timing, relative=not self.statistics.uniform)
 
     def scale_values(self, windows: Batch, at: list[int], values: Tensor, masked: Tensor, padded: Tensor) -> None:
-        steps = self.input_size
-        feeds = values[:, :, 1:]
-        feeds[:, steps:, self.hist_only] = math.nan
-        if self.numeric_feeds and not self.training:
-            feeds.masked_fill_(self.suspect(feeds[..., 0].mT.contiguous()).mT[..., None], math.nan)
-        history = values[:, :steps].masked_fill(masked[:, :steps], math.nan)
-        if not self.statistics.uniform:  # with no history, only the horizon tells which series' scale this is
-            ahead = F.pad(feeds[:, steps:].nanmean(1, keepdim=True), (0, 0, 1, 0), value=math.nan)
-            history = torch.where(history.isnan().all(1, keepdim=True), ahead, history)
-        loc, sd = self.statistics(history)
-        windows["temporal"][:, :, at[1:]] = ((feeds - loc[:, :, 1:]) / sd[:, :, 1:]).clamp(-1e4, 1e4)
+        feeds = values[:, :, FEEDS]  # [W, L + H, K, 1]
+        feeds[:, self.input_size :, self.hist_only] = math.nan
+        if self.numeric_feeds and self.checks_feeds and not self.training:
+            broken = self.suspect(feeds.squeeze(-1).mT)
+            feeds.masked_fill_(broken.mT.unsqueeze(-1), math.nan)
+        history = values[:, : self.input_size].masked_fill(masked[:, : self.input_size], math.nan)
+        target_column, *feed_columns = at
+        windows["temporal"][:, :, feed_columns] = self._standardised(feeds, history[:, :, FEEDS])
+        self._scale_by_window(windows, target_column, history[:, :, TARGET], masked)
 
-        y, loc, sd = history[:, -self.recent :, :1], loc[:, :, :1], sd[:, :, :1]
-        centre = y.nanmedian(1, keepdim=True).values
-        centre = torch.where(centre.isnan(), loc, centre)
-        scale = (y - centre).abs().nanmean(1, keepdim=True).nan_to_num(0.0) + _SCALE_FLOOR * sd
-        self.scale_target(windows, at[0], centre, scale)
-        target = windows["temporal"][:, :, at[0]]
-        target.masked_fill_(masked[:, :, 0], 0.0).masked_fill_(target.isinf(), math.nan)
+    def _standardised(self, feeds: Tensor, history: Tensor) -> Tensor:
+        """The feeds in training standard deviations."""
+        if not self.statistics.uniform:  # with no history, only the horizon tells which series' scale this is
+            horizon_mean = feeds[:, self.input_size :].nanmean(1, keepdim=True)
+            history = torch.where(history.isnan().all(1, keepdim=True), horizon_mean, history)
+        mean, sd = self.statistics(history, FEEDS)
+        return ((feeds - mean) / sd).clamp(-FEED_LIMIT, FEED_LIMIT)
+
+    def _scale_by_window(self, windows: Batch, column: int, history: Tensor, masked: Tensor) -> None:
+        """Centre the target on its recent median, and divide it by the window's scale."""
+        mean, sd = self.statistics(history, TARGET)
+        recent = history[:, -self.recent :]
+        centre = recent.nanmedian(1, keepdim=True).values
+        centre = torch.where(centre.isnan(), mean, centre)
+        deviation = (recent - centre).abs().nanmean(1, keepdim=True).nan_to_num(0.0)
+        self.scale_target(windows, column, centre, deviation + SCALE_FLOOR * sd)
+
+        target = windows["temporal"][:, :, column]
+        target.masked_fill_(masked.squeeze(2), 0.0)
+        target.masked_fill_(target.isinf(), math.nan)  # so that the forecast is refused
         if self.training and self.compressed_loss:
-            target[:, steps:] = asinh(target[:, steps:])
-        self.regime = torch.cat([((centre - loc) / sd).asinh(), (scale / sd).log()], 1).flatten(1)
+            target[:, self.input_size :] = asinh(target[:, self.input_size :])
+
+    def _regime(self, y: Tensor, available: Tensor) -> Regime:
+        """From the scaled lookbacks and their mask, [B, L, 1], and the scaling that the library keeps for them."""
+        copies = len(y) // len(self.scaler.x_shift)  # explainers repeat the batch
+        centre, scale = (value.repeat(copies, 1, 1, 1) for value in (self.scaler.x_shift, self.scaler.x_scale))
+        history = y.detach().unsqueeze(-1)
+        if not self.statistics.uniform:
+            history = (history * scale + centre).masked_fill(available.unsqueeze(-1) == 0, math.nan)
+        mean, sd = self.statistics(history, TARGET)
+        return Regime(offset=((centre - mean) / sd).asinh().flatten(1), log_scale=(scale / sd).log().flatten(1))
 
     def drop_numeric(self, x: Tensor, factor: Tensor) -> Tensor:
         return x.masked_fill(factor == 0, math.nan)  # the network is told that a feed is gone, so nothing is rescaled
@@ -189,7 +240,7 @@ class SteadyEx(WithFallback):
         embedded = torch.cat([futr[:, self.n_futr :], F.pad(hist[:, self.n_hist :], (0, self.h))], 1)
         x, valid, summary = features.normalise(numeric.detach(), slice(steps - self.recent, steps))
         fits, realigned, explained = self.local_fits(x, valid, y)
-        per_step = F.linear(x, self.filters).view(*x.shape[:2], 6, self.h)
+        per_step = F.linear(x, self.filters).view(*x.shape[:2], features.FILTERS, self.h)
         per_step[:, : self.n_futr] *= valid[:, : self.n_futr, None, steps:]  # a lost value is no change from last week
         recent = self.mix(torch.cat([stream[..., steps - self.recent_feeds :] for stream in (x, embedded)], 1))
         return self.read_feeds(
@@ -197,15 +248,19 @@ class SteadyEx(WithFallback):
             [per_step.flatten(1, 2), valid[..., steps:], realigned, fits, embedded[..., steps:]],
         )
 
-    def forecast(self, y: Tensor, futr: Tensor, hist: Tensor, static: Tensor) -> Tensor:
-        y = asinh(y)
-        regime = self.regime.repeat(len(y) // len(self.regime), 1)  # explainers repeat the batch
+    def _read_target(self, y: Tensor, regime: Regime, static: Tensor) -> Inputs:
         mean, sd = self.static_moments
-        static = torch.cat(
-            [((static[:, : self.n_static] - mean) / sd).nan_to_num().clamp(-6, 6), static[:, self.n_static :]], 1
-        )
-        earlier = F.linear(y, self.seasonal.flatten(0, 1)).view(len(y), -1, self.h)
-        own = self.read_target([y[:, -self.recent :], earlier[:, 2::2], regime, static], [earlier])
+        numeric, embedded = static[:, : self.n_static], static[:, self.n_static :]
+        numeric = ((numeric - mean) / sd).nan_to_num().clamp(-STATIC_LIMIT, STATIC_LIMIT)
+        earlier = F.linear(y, self.seasonal.flatten(0, 1)).view(len(y), len(Seasonal), self.h)
+        usual = earlier[:, [Seasonal.EVERY_SEVENTH, Seasonal.ALL]]
+        return self.read_target([y[:, -self.recent :], usual, *regime, numeric, embedded], [earlier])
+
+    def forward(self, windows_batch: Batch) -> Tensor:
+        y, futr, hist, static = self.unpack(windows_batch)
+        regime = self._regime(windows_batch["insample_y"], windows_batch["insample_mask"])
+        y = asinh(y)
+        own = self._read_target(y, regime, static)
         skip = self.skip(y[:, -self.recent :])[..., None]
         if not self.feeds or self.feeds_closed:
             return self._output(self.network(*own), skip)
@@ -214,7 +269,7 @@ class SteadyEx(WithFallback):
         if self.training:
             return informed
         alone = self._output(self.network(*own), skip)
-        reach = self.max_shift * (-regime[:, 1, None, None]).exp().clamp(min=1)  # max(s, sd), in units of s
+        reach = self.max_shift * (-regime.log_scale[..., None]).exp().clamp(min=1)  # max(s, sd), in units of s
         return alone + (informed - alone).nan_to_num(0.0).clamp(-reach, reach)
 
     def _output(self, out: Tensor, skip: Tensor) -> Tensor:
@@ -225,4 +280,4 @@ class SteadyEx(WithFallback):
             return out
         if hasattr(self.loss, "quantiles") and not self.training:  # quantiles never cross
             out = out.sort(-1).values[..., self.loss.quantiles.argsort().argsort()]
-        return out.clamp(-8, 8).sinh()
+        return out.clamp(-OUTPUT_LIMIT, OUTPUT_LIMIT).sinh()

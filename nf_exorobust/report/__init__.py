@@ -1,1 +1,1 @@
-"""Plots, the one-page report and the study's tables. They only read `Results`."""
+"""Plots, the one-page report and the study's tables. They only read `Scores`."""

@@ -10,9 +10,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from nf_exorobust.data.storage import csv_text
-from nf_exorobust.evaluation.results import Results
-from nf_exorobust.evaluation.statistics import dropout_cost
 from nf_exorobust.report.plots import STYLE, figures
+from nf_exorobust.report.scores import Scores
+from nf_exorobust.report.statistics import dropout_cost
 from nf_exorobust.report.verdict import verdict
 
 
@@ -32,7 +32,7 @@ def _csv(table: pd.DataFrame) -> str:
     return _data_url("text/csv", csv_text(table).encode())
 
 
-def render(results: Results) -> str:
+def render(results: Scores) -> str:
     """The page. It loads nothing and runs no script, and every name in it is escaped."""
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
     environment.filters["csv"] = _csv

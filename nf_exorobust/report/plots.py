@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from nf_exorobust.evaluation.results import Results, strict_mean
-from nf_exorobust.evaluation.statistics import dropout_cost
 from nf_exorobust.faults.suites import CLEAN
+from nf_exorobust.report.scores import Scores, strict_mean
+from nf_exorobust.report.statistics import dropout_cost
 from nf_exorobust.report.verdict import change
 
 STYLE: Any = {  # a dollar sign in a feed's name is not mathematics
@@ -39,7 +39,7 @@ def legend(figure: Figure, axis: Any, names: Any) -> None:
     figure.legend(axis.lines[: len(names)], list(names), loc="outside upper center", ncols=min(len(names), 4))
 
 
-def _heatmap(results: Results) -> Figure:
+def _heatmap(results: Scores) -> Figure:
     floor = results.meta.get("floor")
     if floor:
         table = results.summary("vs_floor")
@@ -69,7 +69,7 @@ def _heatmap(results: Results) -> Figure:
     return figure
 
 
-def _severity(results: Results) -> Figure | None:
+def _severity(results: Scores) -> Figure | None:
     rows = results.scores.dropna(subset="severity").fillna({"feeds": "all feeds"})
     sweeps = [
         (key, part)
@@ -88,7 +88,7 @@ def _severity(results: Results) -> Figure | None:
     return figure
 
 
-def _coverage(results: Results) -> Figure | None:
+def _coverage(results: Scores) -> Figure | None:
     coverage = results.summary("coverage").dropna(how="all")
     if coverage.empty:
         return None
@@ -108,7 +108,7 @@ def _coverage(results: Results) -> Figure | None:
     return figure
 
 
-def _worst_day(results: Results) -> Figure | None:
+def _worst_day(results: Scores) -> Figure | None:
     if results.worst.empty:
         return None
     windows = results.worst.astype({"y": float, "clean": float, "forecast": float})
@@ -132,7 +132,7 @@ def _worst_day(results: Results) -> Figure | None:
     return figure
 
 
-def _dropout_cost(results: Results) -> Figure | None:
+def _dropout_cost(results: Scores) -> Figure | None:
     cost = dropout_cost(results)
     if cost.empty:
         return None
@@ -145,7 +145,7 @@ def _dropout_cost(results: Results) -> Figure | None:
     return figure
 
 
-def figures(results: Results) -> dict[str, Figure]:
+def figures(results: Scores) -> dict[str, Figure]:
     """Those of `heatmap`, `severity`, `coverage`, `worst_day` and `dropout_cost` that the results can show."""
     with mpl.rc_context(STYLE):
         made = {

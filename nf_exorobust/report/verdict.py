@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from nf_exorobust.evaluation.results import Results
 from nf_exorobust.faults.suites import CLEAN
+from nf_exorobust.report.scores import Scores
 from nf_exorobust.serving.fallbacks import WORDS
 
 
@@ -27,7 +27,7 @@ def advice(fallbacks: list[dict[str, Any]]) -> list[str]:
     ]
 
 
-def verdict(results: Results) -> list[str]:
+def verdict(results: Scores) -> list[str]:
     """What to do about each feed, then how each model holds up."""
     lines = advice(results.meta.get("fallbacks", []))
     if not lines:

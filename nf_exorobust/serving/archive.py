@@ -2,51 +2,82 @@
 
 import io
 import json
+import os
 import tempfile
 import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import safetensors.numpy
 import safetensors.torch
 from neuralforecast import NeuralForecast
-from torch import Tensor
+from pytorch_lightning.utilities.seed import isolate_rng
 
-from nf_exorobust._upstream import loads_as_itself, snapshot
-from nf_exorobust.data.storage import write_atomically
-from nf_exorobust.evaluation.results import versions
+from nf_exorobust._upstream import loads_as_itself
+from nf_exorobust._upstream.fitted import snapshot
+from nf_exorobust.data.storage import versions, write_atomically
+from nf_exorobust.forecasters import Forecaster, FunctionForecaster, Gaps, Needs, NeuralForecaster
+from nf_exorobust.serving import format_1, format_2
+from nf_exorobust.serving.calibration import Calibration
+from nf_exorobust.training.quiet import quiet
 
-FILE, FORMAT, FORMAT_VERSION = "feedguard.zip", "nf_exorobust.FeedGuard", 1
+FILE, FORMAT, FORMAT_VERSION = "feedguard.zip", "nf_exorobust.FeedGuard", 2
 MAX_UNPACKED_BYTES = 8 * 1024**3
-_UNREADABLE = (zipfile.BadZipFile, KeyError, json.JSONDecodeError, safetensors.SafetensorError)
+_UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, json.JSONDecodeError, safetensors.SafetensorError)
+_DAMAGED_STARTS = (b"PK", b"\0\0", b"P", b"")  # a zip that was cut short, or a file that a crash left blank
+_SEED_VARIABLES = ("PL_GLOBAL_SEED", "PL_SEED_WORKERS")
 
 
-def _header(archive: zipfile.ZipFile) -> dict[str, Any]:
-    document = json.loads(archive.read("guard.json"))
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise KeyError("format")
-    return document
+class Saved(NamedTuple):
+    """What a guard consists of."""
+
+    forecaster: Forecaster
+    calibration: Calibration
+    level: list[float]
+    metadata: dict[str, Any]
 
 
 def check_destination(path: str | Path) -> Path:
-    """The file that a guard saved at `path` goes to. Raises if something that is not a guard is in the way."""
+    """The file that a guard saved at `path` goes to. Raises if something that never was a guard is in the way."""
     file = Path(path) / FILE
     if Path(path).exists() and not Path(path).is_dir():
         raise ValueError(f"{path} is a file. A guard is saved into a folder.")
-    if file.exists():
-        try:
-            with zipfile.ZipFile(file) as archive:
-                _header(archive)
-        except _UNREADABLE as error:
-            raise ValueError(
-                f"{file} is not a saved guard, so it was left alone. Move it, or save elsewhere."
-            ) from error
+    if file.exists() and not _is_or_was_a_guard(file):
+        raise ValueError(f"{file} is not a saved guard, so it was left alone. Move it, or save elsewhere.")
     return file
 
 
-def save(path: str | Path, nf: NeuralForecast, document: dict[str, Any], tensors: dict[str, Tensor]) -> None:
-    """Write the models, a JSON document and tensors."""
-    file, nf = check_destination(path), snapshot(nf)
-    names = [repr(model) for model in nf.models]
+def _is_or_was_a_guard(file: Path) -> bool:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return "guard.json" in archive.namelist()
+    except _UNREADABLE:
+        with file.open("rb") as content:
+            return content.read(2) in _DAMAGED_STARTS
+
+
+def save(path: str | Path, saved: Saved) -> None:
+    """Write the calibration, and the models if they are neuralforecast's."""
+    file = check_destination(path)
+    document, arrays = format_2.pack(saved.calibration)
+    document |= {"format": FORMAT, "format_version": FORMAT_VERSION, "versions": versions()}
+    document |= {"level": saved.level, "metadata": saved.metadata, "gaps": saved.forecaster.needs.gaps.name}
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        if isinstance(saved.forecaster, NeuralForecaster):
+            _write_models(archive, saved.forecaster.nf, saved.calibration)
+        archive.writestr("guard.json", json.dumps(document))
+        archive.writestr("guard.safetensors", safetensors.numpy.save(arrays))
+    write_atomically(file, buffer.getvalue())
+
+
+def _write_models(archive: zipfile.ZipFile, nf: NeuralForecast, known: Calibration) -> None:
+    nf = snapshot(nf)
+    nf.freq = known.grid.freq  # the library cannot save a calendar, and the guard keeps the closures
     for number, model in enumerate(nf.models):
         if not loads_as_itself(model):
             raise TypeError(
@@ -56,38 +87,100 @@ def save(path: str | Path, nf: NeuralForecast, document: dict[str, Any], tensors
         model.alias = f"model{number:04}"  # the library makes file names of aliases, and loads in their order
         for option in ("accelerator", "devices"):  # the machine that loads it decides these
             model.hparams.pop(option, None)
-    header = {"format": FORMAT, "format_version": FORMAT_VERSION, "versions": versions(), "models": names}
-    buffer = io.BytesIO()
-    with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(buffer, "w") as archive:
+    with tempfile.TemporaryDirectory() as folder:
         nf.save(folder, save_dataset=False, overwrite=True)
         for member in sorted(Path(folder).iterdir()):
             archive.write(member, f"models/{member.name}")
-        archive.writestr("guard.json", json.dumps({**header, **document}))
-        archive.writestr(
-            "guard.safetensors", safetensors.torch.save({k: v.contiguous().clone() for k, v in tensors.items()})
-        )
-    write_atomically(file, buffer.getvalue())
 
 
-def load(path: str | Path) -> tuple[NeuralForecast, dict[str, Any], dict[str, Tensor]]:
+def load(path: str | Path, function: Any) -> Saved:
     """Read what `save` wrote. Only JSON and safetensors are opened, so no code runs."""
     file = Path(path) / FILE
     if not file.is_file():
         raise FileNotFoundError(f"There is no saved guard in {path}: it has no {FILE}.")
     try:
-        with zipfile.ZipFile(file) as archive, tempfile.TemporaryDirectory() as folder:
+        with zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
                 raise ValueError(f"{file} unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB, which no guard needs.")
-            document = _header(archive)
-            if document["format_version"] != FORMAT_VERSION:
-                raise ValueError(f"{file} has format version {document['format_version']}. Upgrade nf_exorobust.")
-            archive.getinfo("models/configuration.json")  # without it the library would look for pickles
-            for name in archive.namelist():
-                if name.startswith("models/") and name.endswith((".json", ".safetensors")):
-                    (Path(folder) / Path(name).name).write_bytes(archive.read(name))
-            nf, tensors = NeuralForecast.load(folder), safetensors.torch.load(archive.read("guard.safetensors"))
+            return _read(archive, file, function)
     except _UNREADABLE as error:
         raise ValueError(f"{file} is damaged or is not a saved guard. Copy it again, or fit again.") from error
-    for model, name in zip(nf.models, document["models"], strict=True):
+
+
+def _read(archive: zipfile.ZipFile, file: Path, function: Any) -> Saved:
+    document = json.loads(archive.read("guard.json"))
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise KeyError("format")
+    if document["format_version"] not in (1, FORMAT_VERSION):
+        raise ValueError(f"{file} has format version {document['format_version']}. Upgrade nf_exorobust.")
+    arrays = safetensors.numpy.load(archive.read("guard.safetensors"))
+
+    forecaster: Forecaster
+    if not any(name.startswith("models/") for name in archive.namelist()):
+        known = format_2.unpack(document, arrays)
+        forecaster = _around(function, known, Gaps[document["gaps"]], file)
+    elif function is not None:
+        raise ValueError(f"{file} holds its own models. Load it without a function.")
+    else:
+        forecaster = NeuralForecaster.of(_read_models(archive, document["models"]))
+        is_old = document["format_version"] == 1
+        known = format_1.unpack(document, arrays, forecaster.needs) if is_old else format_2.unpack(document, arrays)
+    return Saved(forecaster, known, document["level"], document["metadata"])
+
+
+def _read_models(archive: zipfile.ZipFile, names: list[str]) -> NeuralForecast:
+    archive.getinfo("models/configuration.json")  # without it the library would look for pickles
+    with tempfile.TemporaryDirectory() as folder:
+        for name in archive.namelist():
+            if name.startswith("models/") and name.endswith((".json", ".safetensors")):
+                content = archive.read(name)
+                if name.endswith(".safetensors"):  # the library goes by content, and would hand a pickle to torch
+                    safetensors.torch.load(content)
+                (Path(folder) / Path(name).name).write_bytes(content)
+        with quiet(), _seeds_untouched():
+            nf = NeuralForecast.load(folder)
+    for model, name in zip(nf.models, names, strict=True):
         model.alias = name
-    return nf, document, tensors
+    return nf
+
+
+@contextmanager
+def _seeds_untouched() -> Iterator[None]:
+    """Building a model reseeds Python, numpy and torch, and leaves the seed in the environment."""
+    before = {name: os.environ[name] for name in _SEED_VARIABLES if name in os.environ}
+    try:
+        with isolate_rng():
+            yield
+    finally:
+        for name in _SEED_VARIABLES:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
+def _around(function: Any, known: Calibration, gaps: Gaps, file: Path) -> Forecaster:
+    """The forecaster of a guard that was saved without one."""
+    columns = replace(known.columns, trusted=(), categories={}, kinds={})
+    needs = Needs(known.timing.h, known.input_size, known.grid.freq, columns, gaps, takes_frames=True)
+    if isinstance(function, Forecaster):
+        if _essentials(function.needs) != _essentials(needs):
+            raise ValueError(
+                f"{file} was calibrated for {_essentials(needs)}, and this model has {_essentials(function.needs)}. "
+                "Give the same one, or calibrate again."
+            )
+        return function
+    if not callable(function):
+        raise ValueError(
+            f"{file} guards a function, which is not saved. Give it again: FeedGuard.load(path, my_model)."
+        )
+    return FunctionForecaster(function, needs, known.trained)
+
+
+def _essentials(needs: Needs) -> dict[str, Any]:
+    return {
+        "h": needs.h,
+        "input_size": needs.input_size,
+        "futr_exog_list": sorted(needs.columns.future),
+        "hist_exog_list": sorted(needs.columns.past),
+        "stat_exog_list": sorted(needs.columns.static),
+        "takes_missing": needs.gaps == Gaps.ALL,
+    }

@@ -1,25 +1,33 @@
-"""Everything that a guard learns, and how it is learned."""
+"""Everything that a guard has learned."""
 
-import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
-from neuralforecast import NeuralForecast
-from torch import Tensor
 
-from nf_exorobust.data.frames import pandas_freq, require_columns, seasons
-from nf_exorobust.evaluation.backtest import Backtest, step_for
-from nf_exorobust.evaluation.seen import unseen_rows
+from nf_exorobust.data.columns import TARGET, Columns
+from nf_exorobust.data.grid import Grid
+from nf_exorobust.data.panel import Panel
+from nf_exorobust.data.trained import TrainedRows
+from nf_exorobust.detection import Detector, Timing
+from nf_exorobust.forecasters import Forecaster
+from nf_exorobust.serving.closures import Holidays
+from nf_exorobust.serving.fallbacks import Policy
+from nf_exorobust.serving.intervals import Intervals
 from nf_exorobust.serving.profile import Profile
-from nf_exorobust.serving.rehearsal import Rehearsal, profile_of
-from nf_exorobust.serving.repair import Layout, Policy
 
-MIN_WINDOWS, MIN_HORIZONS = 20, 3
-_ENOUGH_WINDOWS = 600
+SEASONS_REMEMBERED = 4  # how far back the start of a fault is looked for, in the longest season or the horizon
+
+
+class Acquaintance(NamedTuple):
+    """What is known of the series of one call."""
+
+    profile: Profile
+    scaling: np.ndarray | None
+    is_new: np.ndarray  # [N]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,122 +35,82 @@ class Calibration:
     """What `FeedGuard.calibrate` found.
 
     Attributes:
-        layout: The shape of the windows.
-        series: The series of `profile`, as text.
-        profile: What their feeds normally look like.
+        columns: The columns' roles.
+        grid: The fitted grid.
+        timing: The horizon and the seasons.
+        input_size: The longest lookback of the models.
+        series: The names of the calibrated series, as text.
+        profile: What those normally look like.
+        scaling: `Forecaster.scaling` of them. None if it has none, or if they are scaled by each call's history.
+        holidays: The days that they skip now and then.
         policy: Each feed's fallbacks.
         fallbacks: The same as rows, with the error that each added in the backtest.
-        tables: Each model's errors under each outage pattern.
-        trained: See `trained_spans`.
-        static: The static covariates.
+        intervals: Each model's errors.
+        trained: The rows that the models were trained on, if known.
         until: The last calibration row, as text.
     """
 
-    layout: Layout
+    columns: Columns
+    grid: Grid
+    timing: Timing
+    input_size: int
     series: list[str]
     profile: Profile
+    scaling: np.ndarray | None
+    holidays: Holidays
     policy: Policy
     fallbacks: list[dict[str, Any]]
-    tables: dict[str, Tensor]
-    trained: pd.DataFrame | None
-    static: pd.DataFrame | None
+    intervals: dict[str, Intervals]
+    trained: TrainedRows | None
     until: str
 
-    def rows_of(self, uids: pd.Index) -> Tensor:
+    @property
+    def rows_read(self) -> int:
+        """Rows of history that the repairs read."""
+        return self.input_size + self.timing.reach
+
+    @property
+    def rows_remembered(self) -> int:
+        """Rows of history that the detector reads."""
+        return max(self.rows_read, SEASONS_REMEMBERED * self.timing.reach)
+
+    @cached_property
+    def _labels(self) -> pd.Index:
+        return pd.Index(self.series)
+
+    def rows_of(self, labels: pd.Index) -> np.ndarray:
         """Each series' row in `profile`, or -1 for a new one."""
-        return torch.tensor(pd.Index(self.series).get_indexer(uids.astype(str)))
+        return self._labels.get_indexer(labels)
 
-    def profiles(self, uids: pd.Index, learn: Callable[[], Profile]) -> Profile:
-        """The profile of `uids`. If any is new, `learn` gives one for them all, from which the new ones are taken."""
-        rows = self.rows_of(uids)
-        if (rows >= 0).all():
-            return self.profile.take(rows)
-        rows = torch.where(rows < 0, len(self.series) + torch.arange(len(rows)), rows)
-        return self.profile.followed_by(learn()).take(rows)
+    def static_table(self) -> pd.DataFrame:
+        """The static covariates, as the user gave them."""
+        named = zip(self.columns.static, self.profile.static.T, strict=True)
+        cells = {name: self.columns.cells(values, name) for name, values in named}
+        return pd.DataFrame({self.columns.id: self.series, **cells})
 
-    def pack(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        """Plain data and tensors."""
-        document = {name: getattr(self, name) for name in ("series", "policy", "fallbacks", "until")}
-        document["layout"] = asdict(self.layout)
-        document["static"] = None if self.static is None else self.static.to_dict("list")
-        if self.trained is not None:
-            times = {
-                name: [t if isinstance(t, int) else t.isoformat() for t in c.tolist()]
-                for name, c in self.trained.items()
-            }
-            document["trained"] = {"series": self.trained.index.tolist(), **times}
-        tensors = {f"profile.{name}": value for name, value in self.profile.tensors().items()}
-        return document, tensors | {f"errors.{i}": table for i, table in enumerate(self.tables.values())}
+    def meet(self, rows: np.ndarray, forecaster: Forecaster, history: Callable[[], Panel]) -> Acquaintance:
+        """What is known of the series at `rows` [N]. What is not is learned from their whole `history`."""
+        is_new, profile = rows < 0, self.profile.take(rows)
+        scaling = None if self.scaling is None else self.scaling[rows]
+        lacks_scaling = forecaster.needs.scales_by_series and (scaling is None or is_new.any())
+        if not is_new.any() and not lacks_scaling:
+            return Acquaintance(profile, scaling, is_new)
 
-    @classmethod
-    def unpack(cls, document: dict[str, Any], tensors: dict[str, Tensor]) -> "Calibration":
-        """The inverse of `pack`."""
-        trained = pd.DataFrame(document["trained"]).set_index("series") if "trained" in document else None
-        if trained is not None and not pd.api.types.is_numeric_dtype(trained["last"]):
-            zoned = len(trained) > 0 and pd.Timestamp(trained["last"].iloc[0]).tz is not None
-            trained = trained.apply(pd.to_datetime, format="ISO8601", utc=zoned)
-        return cls(
-            Layout(**document["layout"]),
-            document["series"],
-            Profile(**{name.split(".")[1]: value for name, value in tensors.items() if name.startswith("profile.")}),
-            document["policy"],
-            document["fallbacks"],
-            {name: tensors[f"errors.{i}"] for i, name in enumerate(document["models"])},
-            trained,
-            None if document["static"] is None else pd.DataFrame(document["static"]),
-            document["until"],
-        )
+        panel = history()
+        if is_new.any():
+            own = Profile.learn(panel.where(is_new[panel.series]), self.timing)
+            known = Detector(self.profile.limits, self.timing)
+            limits = Detector(own.limits, self.timing).as_lenient_as(known).limits
+            profile = profile.where(~is_new, replace(own, limits=limits))
+        if lacks_scaling:
+            learned = forecaster.scaling(self.columns, _healthy_rows(panel, Detector(profile.limits, self.timing)))
+            scaling = learned if scaling is None else np.where(is_new[:, None, None], learned, scaling)
+        return Acquaintance(profile, scaling, is_new)
 
 
-def rows_needed(h: int, n_series: int) -> int:
-    """The fewest unseen rows of each series that calibration accepts."""
-    return max(h - 1 + math.ceil(MIN_WINDOWS / n_series), h * math.ceil(MIN_HORIZONS / n_series))
-
-
-def calibrate(
-    nf: NeuralForecast,
-    df: pd.DataFrame,
-    static_df: pd.DataFrame | None,
-    spans: pd.DataFrame | None,
-    test_size: int | None,
-) -> Calibration:
-    """Backtest outages on the rows of `df` that the models did not train on."""
-    require_columns(df, [nf.id_col, nf.time_col])
-    test_size = unseen_rows(nf, df, spans) if test_size is None else test_size
-    n_series = max(df[nf.id_col].nunique(), 1)
-    if test_size < (needed := rows_needed(nf.h, n_series)):
-        raise ValueError(
-            f"Calibration needs at least {needed} rows of each series that the models did not train on, and df has "
-            f"{test_size}. Fit with val_size={needed} or more, or add later rows. For a loaded stock model, which "
-            "forgets its val_size, pass it as held_out=."
-        )
-    cycles = seasons(pandas_freq(nf.freq, df[nf.time_col]))
-    step = step_for(test_size - nf.h, n_series, _ENOUGH_WINDOWS, math.prod(cycles))
-    test = Backtest(nf, df, test_size, step, static_df, spans)
-    history_only, categorical = (
-        np.array(test.feeds, dtype=object)[m.numpy()].tolist() for m in (test.history_only, test.categorical)
-    )
-    layout = Layout(nf.h, test.input_size, cycles, test.feeds, history_only, categorical)
-
-    def profile(sizes: np.ndarray) -> Profile:
-        learned = profile_of(test, layout, sizes)
-        learned.neutral[:, ~test.categorical] = test.mean[:, 1:][:, ~test.categorical]  # what dropout trained on
-        return learned
-
-    sizes = np.diff(test.raw.indptr)
-    rehearsal = Rehearsal(
-        test, layout, profile(sizes - test_size)
-    )  # fallbacks must not know the rows they are tried on
-    rehearsal.calibrate()
-    static = sorted({name for model in nf.models for name in model.stat_exog_list})
-    return Calibration(
-        layout,
-        [str(uid) for uid in test.uids],
-        profile(sizes),
-        rehearsal.policy,
-        rehearsal.fallbacks,
-        rehearsal.tables,
-        spans,
-        static_df[[nf.id_col, *static]].copy() if static and static_df is not None else None,
-        str(test.times.max()),
-    )
+def _healthy_rows(panel: Panel, detector: Detector) -> list[np.ndarray]:
+    """Each series' values, with NaN for those that would spoil its scaling."""
+    windows = panel.windows(np.arange(len(panel.sizes)), panel.ends, behind=int(panel.sizes.max()), ahead=0)
+    windows.values[:, TARGET][~windows.available] = np.nan
+    problems = detector.find(windows.values, windows.series, windows.ahead, windows.columns.is_judged)
+    return list(np.where(problems > 0, np.nan, windows.values))

@@ -1,46 +1,58 @@
 """FeedGuard: a forecast and an honest status, whatever state the feeds arrive in."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from neuralforecast import NeuralForecast
+from tqdm import tqdm
 
-from nf_exorobust._upstream import snapshot
-from nf_exorobust.data.frames import like, pandas_freq, to_pandas
-from nf_exorobust.evaluation.backtest import Backtest
-from nf_exorobust.evaluation.quiet import quiet
-from nf_exorobust.evaluation.seen import trained_spans
+from nf_exorobust.data.frames import like, listed, to_pandas
+from nf_exorobust.data.grid import check_zone
+from nf_exorobust.data.panel import read_panel
+from nf_exorobust.forecasters import NeuralForecaster, as_forecaster
 from nf_exorobust.serving import archive
-from nf_exorobust.serving.calibration import Calibration, calibrate
-from nf_exorobust.serving.rehearsal import Rehearsal, profile_of
+from nf_exorobust.serving.calibrating import calibrate, columns_for, fitted_grid
+from nf_exorobust.serving.calibration import Calibration
+from nf_exorobust.serving.intake import Frames
+from nf_exorobust.serving.period import Bounds
+from nf_exorobust.serving.rehearsal import Progress
 from nf_exorobust.serving.serve import serve
 
-
-def _levels(level: Sequence[float] | float | None) -> list[float]:
-    levels = [] if level is None else [level] if isinstance(level, int | float) else sorted(set(level))
-    if not all(0 < value < 100 for value in levels):
-        raise ValueError(f"level must lie between 0 and 100, got {level!r}. Try [80].")
-    return [int(value) if value == int(value) else float(value) for value in levels]
+SECONDS_BEFORE_A_BAR = 5
 
 
 class FeedGuard:
-    """Wraps a fitted `NeuralForecast`: checks its feeds, repairs them, and widens the intervals to match.
+    """Wraps fitted models: checks their feeds and their target, repairs them, and widens the intervals to match.
 
     Args:
-        nf: Any fitted models. The guard keeps its own copy, so later changes to `nf` do not reach it.
+        nf: A fitted `NeuralForecast`, of which the guard keeps its own copy, or the result of `from_function`.
+        trusted: Your own plans and calendars. They are used as given, and only a missing value in one is reported.
+            Columns that the models were told to trust are trusted here too.
+        timezone: Your time zone, such as "Europe/Berlin". `start` and `end` are then local times, and times in the
+            frames that have no zone are UTC, as `read_series` gives them. Whole days stay as they are.
 
     Attributes:
         metadata: Your own JSON data, saved with the guard.
     """
 
-    def __init__(self, nf: NeuralForecast) -> None:
-        self.nf = snapshot(nf)
+    def __init__(self, nf: Any, trusted: Sequence[str] | None = None, timezone: str | None = None) -> None:
+        self.forecaster = as_forecaster(nf)
+        self.trusted = self.forecaster.needs.columns.trusting(listed(trusted)).trusted
+        self.timezone = check_zone(timezone)
         self.level: list[float] = []
         self.metadata: dict[str, Any] = {}
         self._calibration: Calibration | None = None
+
+    @property
+    def nf(self) -> NeuralForecast:
+        """The guard's copy of the models."""
+        if not isinstance(self.forecaster, NeuralForecaster):
+            raise AttributeError("This guard is not around a NeuralForecast.")
+        return self.forecaster.nf
 
     @property
     def calibration(self) -> Calibration:
@@ -61,73 +73,102 @@ class FeedGuard:
         static_df: Any = None,
         test_size: int | None = None,
         held_out: int | None = None,
+        progress: Progress | None = None,
     ) -> "FeedGuard":
-        """Learn what the feeds look like, and backtest fallbacks and intervals on rows the models did not train on.
+        """Learn what is normal, and backtest fallbacks and intervals on rows that the models did not train on.
 
         Args:
-            df: Healthy history, including such rows: the validation rows of the fit, or later ones.
+            df: Healthy history, including such rows: the validation rows of the fit, or later ones. It may have holes.
             level: The intervals that `predict` gives by default. It can give any other too.
-            static_df: Static covariates, if the models read any.
+            static_df: Static covariates, if the models read any and `df` does not hold them.
             test_size: Last rows of each series to backtest on. By default all that follow the training rows.
             held_out: Validation and test rows of the fit. Needed only for a loaded stock model, which forgets them.
+            progress: Called with the steps done and their total. By default a long calibration shows a bar.
         """
         levels, frame = _levels(level), to_pandas(df)
-        static_df = None if static_df is None else to_pandas(static_df, "static_df")
-        spans = trained_spans(self.nf, held_out)
-        spans = self._calibration.trained if spans is None and self._calibration else spans
-        self._calibration = calibrate(self.nf, frame, static_df, spans, test_size)
-        self.nf.freq, self.level = pandas_freq(self.nf.freq, frame[self.nf.time_col]), levels
+        static = None if static_df is None else to_pandas(static_df, "static_df")
+        trained = self.forecaster.trained(held_out)
+        if self._calibration is None:
+            grid, stored_static = fitted_grid(self.forecaster, frame, self.timezone), None
+        else:
+            grid, stored_static = replace(self._calibration.grid, zone=self.timezone), self._calibration.static_table()
+            trained = self._calibration.trained if held_out is None else trained or self._calibration.trained
+        columns = columns_for(self.forecaster, frame, static).trusting(self.trusted)
+        panel = read_panel(frame, columns, grid, [static, frame, stored_static])
+        with _bar_unless(progress) as report:
+            self._calibration = calibrate(self.forecaster, panel, trained, test_size, report)
+        self.level = levels
         return self
 
     def predict(
-        self, history: Any, futr_df: Any = None, level: Sequence[float] | None = None, static_df: Any = None
+        self,
+        history: Any,
+        futr_df: Any = None,
+        level: Sequence[float] | None = None,
+        static_df: Any = None,
+        *,
+        start: Any = None,
+        end: Any = None,
     ) -> tuple[Any, Any]:
-        """Forecast the `h` rows after `history`. Neither frame is changed.
+        """Forecast from `start` to `end`, or else every row of `futr_df`, or else the `h` rows after `history`.
+
+        No frame is changed, and many threads may call this at once.
 
         Args:
             history: Long pandas or polars frame of the past.
-            futr_df: The feeds over the horizon, or as much of them as there is.
+            futr_df: The feeds over the period, or as much of them as there is.
             level: Intervals to give. By default those named in `calibrate`.
-            static_df: Static covariates. By default those given to `calibrate`.
+            static_df: Static covariates. By default those in the frames, or else those given to `calibrate`.
+            start: The first time to forecast. Targets from then on are not read.
+            end: The last time to forecast. A date includes its whole day.
 
         Returns:
-            The forecasts, all finite, and the status: one row per series, feed and problem, with the action taken.
-            The status is empty on a healthy day.
+            The forecasts, all finite, and the status: one row for each series, column and problem, with the action
+            taken and its severity. The status is empty on a healthy day.
         """
         levels = self.level if level is None else _levels(level)
-        future = None if futr_df is None else to_pandas(futr_df, "futr_df")
-        static = None if static_df is None else to_pandas(static_df, "static_df")
-        forecast, status = serve(self.nf, self.calibration, to_pandas(history, "history"), future, static, levels)
+        frames = Frames(
+            history=to_pandas(history, "history"),
+            future=None if futr_df is None else to_pandas(futr_df, "futr_df"),
+            static=None if static_df is None else to_pandas(static_df, "static_df"),
+        )
+        forecast, status = serve(self.forecaster, self.calibration, frames, Bounds(start, end), levels)
         return like(forecast, history), like(status, history)
 
     def save(self, path: str | Path) -> None:
-        """Write `feedguard.zip` into the folder `path`, in one step. Nothing else there is touched."""
-        document, tensors = self.calibration.pack()
-        archive.save(path, self.nf, {**document, "level": self.level, "metadata": self.metadata}, tensors)
+        """Write `feedguard.zip` into the folder `path`, in one step. A function is not saved, only its calibration."""
+        archive.save(path, archive.Saved(self.forecaster, self.calibration, self.level, self.metadata))
 
     @classmethod
-    def load(cls, path: str | Path) -> "FeedGuard":
-        """Read a saved guard. No code from it runs."""
-        with quiet():
-            nf, document, tensors = archive.load(path)
-        guard = cls(nf)
-        guard._calibration = Calibration.unpack(document, tensors)
-        guard.level, guard.metadata = document["level"], document["metadata"]
+    def load(cls, path: str | Path, model: Any = None) -> "FeedGuard":
+        """Read a saved guard. No code from it runs.
+
+        Args:
+            path: The folder that `save` wrote to.
+            model: For a guard around a function, that function again, or the result of `from_function`.
+        """
+        saved = archive.load(path, model)
+        guard = cls(saved.forecaster, saved.calibration.columns.trusted, saved.calibration.grid.zone)
+        guard._calibration, guard.level, guard.metadata = saved.calibration, saved.level, saved.metadata
         return guard
 
-    def trained(self) -> pd.DataFrame | None:
-        """The `first` and `last` training row of each series, if known."""
-        return self.calibration.trained
 
-    def for_audit(self, test: Backtest) -> Rehearsal:
-        """This guard, applied to an audit's windows."""
-        known = self.calibration
-        profile = known.profiles(
-            test.uids, lambda: profile_of(test, known.layout, np.diff(test.raw.indptr) - test.test_size)
-        )
-        start = test.times[int(test.origins.min())]
-        notes = [f"The guard was calibrated on rows up to {known.until}, which flatters it on those rows."]
-        overlap = start <= type(start)(known.until)
-        return Rehearsal(
-            test, known.layout, profile, known.policy, known.tables, known.fallbacks, notes * bool(overlap)
-        )
+def _levels(level: Sequence[float] | float | None) -> list[float]:
+    levels = [level] if isinstance(level, int | float) else sorted(set(listed(level)))
+    if not all(0 < value < 100 for value in levels):
+        raise ValueError(f"level must lie between 0 and 100, got {level!r}. Try [80].")
+    return [int(value) if value == int(value) else float(value) for value in levels]
+
+
+@contextmanager
+def _bar_unless(progress: Progress | None) -> Iterator[Progress]:
+    if progress is not None:
+        yield progress
+        return
+    with tqdm(desc="calibrating", delay=SECONDS_BEFORE_A_BAR, mininterval=1, leave=False) as bar:
+
+        def show(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        yield show

@@ -1,43 +1,106 @@
-"""Split-conformal intervals, calibrated for each outage pattern."""
+"""The pipeline's last step: split-conformal intervals, calibrated for each outage."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from nf_exorobust.detection import rows
 from nf_exorobust.serving.fallbacks import Loss
 
-GRID = np.linspace(0, 1, 401)
+COVERAGES = np.linspace(0, 1, 401)  # at which the errors' quantiles are kept
+ALL_FEEDS = -1  # the place, after the feeds' own, of the errors when all are lost together
+SD_IN_VOLATILITY = 0.25  # so that a flat lookback does not give an interval of no width
+STEP_FLOOR = 0.1  # share of the mean error that is added to each step's factor
+LARGEST_ERROR = 1e12
+RANDOM_WALK = 0.5  # the power of the lead by which its errors grow
+LEAST_GROWTH, MOST_GROWTH = 0.1, 1.0
+GROWTH_COVERAGE = 0.8
+MIDDLE_OF_SECOND_HORIZON = 1.5  # horizons
 
 
-def volatility(y: Tensor, sd: Tensor) -> Tensor:
-    """The yardstick for one window's errors, from its target history [..., L] and the series' deviation [...]."""
-    spread = (y - y.nanmean(-1, keepdim=True)).abs().nanmean(-1).nan_to_num(0.0) + 0.25 * sd
-    return torch.where(spread > 0, spread, 1.0)
+def volatility(y: np.ndarray, sd: np.ndarray) -> np.ndarray:
+    """The yardstick for each window's errors [B], from its target history [B, L] and its series' deviation [B]."""
+    deviation = rows.mean(np.abs(y - rows.mean(y)[:, None]))
+    spread = np.nan_to_num(deviation) + SD_IN_VOLATILITY * sd
+    return np.where(spread > 0, spread, 1.0)
 
 
-def error_table(errors: np.ndarray) -> Tensor:
-    """Summarise absolute errors over volatility [n, H]: a factor for each step, then quantiles of what is left."""
-    errors = np.minimum(errors, 1e12)
-    steps = np.nan_to_num(np.nanmedian(errors, 0)) + 0.1 * np.nanmean(errors) + 1e-12
-    return torch.tensor(np.concatenate([steps, np.nanquantile(errors / steps, GRID, method="higher")])).float()
+class ErrorTable(NamedTuple):
+    """Absolute errors over volatility, as a factor for each step times one distribution."""
+
+    steps: np.ndarray  # [..., H]
+    quantiles: np.ndarray  # [..., COVERAGES]
+
+    @classmethod
+    def of(cls, errors: np.ndarray) -> "ErrorTable":
+        """From errors [n, H], in which NaN is not known."""
+        errors = np.minimum(errors, LARGEST_ERROR)
+        steps = np.nan_to_num(rows.quantile(errors.T, 0.5)) + STEP_FLOOR * np.nanmean(errors) + 1 / LARGEST_ERROR
+        return cls(steps, np.nanquantile(errors / steps, COVERAGES, method="higher"))
+
+    def times(self, factor: float) -> "ErrorTable":
+        """The same errors, all larger by `factor`."""
+        return ErrorTable(self.steps * factor, self.quantiles)
+
+    def half_widths(self, coverage: float) -> np.ndarray:
+        """[..., H], for a coverage between 0 and 1."""
+        rank = np.searchsorted(COVERAGES, coverage - 1e-9)
+        return self.steps * self.quantiles[..., rank, None]
+
+    def growth_to(self, rolled: np.ndarray) -> float:
+        """The power of the lead at which these errors become the `rolled` ones of the second horizon."""
+        widest = self.half_widths(GROWTH_COVERAGE).max()
+        if not widest > 0 or not np.nansum(rolled) > 0:
+            return RANDOM_WALK
+        ratio = max(np.nanquantile(rolled, GROWTH_COVERAGE) / widest, 1.0)
+        return float(np.clip(np.log(ratio) / np.log(MIDDLE_OF_SECOND_HORIZON), LEAST_GROWTH, MOST_GROWTH))
 
 
-def half_widths(tables: Tensor, losses: Tensor, level: float) -> Tensor:
-    """Half-widths [B, H] in units of volatility.
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    """One model's errors.
 
-    Args:
-        tables: `error_table`s, [K + 1, Loss, H + grid]: each feed lost alone, then all together.
-        losses: Each window's `Loss` by feed, [B, K].
-        level: Coverage in percent.
+    Attributes:
+        tables: For each feed lost alone and then for all together, and for each `Loss`: [K + 1, Loss, ...].
+        growth: Beyond the horizon, widths grow with this power of the lead.
     """
-    h = tables.shape[2] - len(GRID)
-    widths = tables[..., :h] * tables[..., h + int(np.searchsorted(GRID, level / 100 - 1e-9)), None]
-    healthy = widths[-1, Loss.NONE]
-    if not losses.any():
-        return healthy.expand(len(losses), h)
-    widths = torch.maximum(widths, healthy)
-    alone, together = widths[torch.arange(losses.shape[1]), losses], widths[-1, losses.amax(1)]
-    # Several lost feeds add their variances, up to that of losing them all.
-    added = (healthy.square() + (alone.square() - healthy.square()).sum(1)).sqrt()
-    some = torch.maximum(torch.minimum(added, together), alone.amax(1))
-    return torch.where((losses > 0).all(1, keepdim=True), together, some)
+
+    tables: ErrorTable
+    growth: float = RANDOM_WALK
+
+    def half_widths(self, level: float, losses: np.ndarray, lead: np.ndarray) -> np.ndarray:
+        """Half-widths in units of volatility, [B, rows].
+
+        Args:
+            level: Coverage in percent.
+            losses: Each window's `Loss` by feed, [B, K].
+            lead: How many rows after its last good target each row lies, counting from 1, [B, rows].
+        """
+        widths = self.tables.half_widths(level / 100)
+        by_step = np.tile(widths[ALL_FEEDS, Loss.NONE], (len(losses), 1))
+        if (hit := losses.any(axis=1)).any():
+            by_step[hit] = _under_outages(widths, losses[hit])
+        h = by_step.shape[1]
+        within = np.take_along_axis(by_step, lead.clip(max=h) - 1, axis=1)
+        if (lead <= h).all():
+            return within
+        return np.where(lead <= h, within, by_step.max(axis=1, keepdims=True) * (lead / h) ** self.growth)
+
+    def widening(self, losses: np.ndarray, lead: np.ndarray, level: float = 80) -> np.ndarray:
+        """How many times wider than on a healthy day each row's interval should be, and at least 1."""
+        h = self.tables.steps.shape[-1]
+        healthy = self.half_widths(level, np.zeros_like(losses), (lead - 1) % h + 1)
+        ratio = np.divide(self.half_widths(level, losses, lead), healthy, out=np.ones(lead.shape), where=healthy > 0)
+        return ratio.clip(min=1)
+
+
+def _under_outages(widths: np.ndarray, losses: np.ndarray) -> np.ndarray:
+    """Several lost feeds add their variances, up to that of losing them all. [B, H]."""
+    healthy = widths[ALL_FEEDS, Loss.NONE]
+    widths = np.maximum(widths, healthy)
+    alone = widths[np.arange(losses.shape[1]), losses]  # [B, K, H]
+    together = widths[ALL_FEEDS, losses.max(axis=1)]
+    added = np.sqrt(healthy**2 + (alone**2 - healthy**2).sum(axis=1))
+    some_lost = np.maximum(np.minimum(added, together), alone.max(axis=1))
+    return np.where(losses.all(axis=1, keepdims=True), together, some_lost)

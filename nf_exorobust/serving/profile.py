@@ -1,103 +1,90 @@
-"""What each series' feeds normally look like, and what in a window does not."""
+"""What a guard knows about each series."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from nf_exorobust.faults.detect import Habits, find_absurd, find_jumps, find_stuck, learn_habits
-from nf_exorobust.training.statistics import moments
+from nf_exorobust.data.columns import FEEDS, TARGET
+from nf_exorobust.data.filling import otherwise
+from nf_exorobust.data.holdout import moments_of
+from nf_exorobust.data.panel import Panel
+from nf_exorobust.detection import Detector, Timing
+from nf_exorobust.serving.closures import closed_phases
 
-SENTINELS = torch.tensor([sign * (10.0**digits - 1) for digits in range(3, 8) for sign in (1, -1)])
-MARGIN = 3.0  # a value is plausible up to this many times further from the mean again than any seen
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Profile:
-    """One row per series. K counts the feeds.
+    """One row for each of N series. K counts the feeds, and P the rows in the longest season.
 
     Attributes:
-        target: Mean and standard deviation of the target, [N, 2].
+        limits: The detector's, [N, limit, 1 + K].
+        target_sd: The target's standard deviation, [N].
         neutral: Each feed's training mean, or a categorical's commonest code, [N, K].
-        level: Mean absolute value, [N, K].
-        seen: Smallest and largest value, [N, 2, K].
-        plausible: Bounds beyond which a value is absurd, [N, 2, K].
-        habits: The fields of `Habits`, [N, field, K].
-        typical: The usual value at each phase of the longest season, [N, K, period].
+        typical: Each feed's usual value at each phase of the season, [N, K, P].
+        closed: The phases at which the series is closed, [N, P].
+        shifts: See `Roster`.
+        static: See `Roster`.
     """
 
-    target: Tensor
-    neutral: Tensor
-    level: Tensor
-    seen: Tensor
-    plausible: Tensor
-    habits: Tensor
-    typical: Tensor
+    limits: np.ndarray
+    target_sd: np.ndarray
+    neutral: np.ndarray
+    typical: np.ndarray
+    closed: np.ndarray
+    shifts: np.ndarray
+    static: np.ndarray
 
-    def tensors(self) -> dict[str, Tensor]:
+    @classmethod
+    def learn(cls, panel: Panel, timing: Timing, training_mean: np.ndarray | None = None) -> "Profile":
+        """From the real values of `panel`. `training_mean` [N, 1 + K] is what dropout trained the models on."""
+        columns, real = panel.roster.columns, panel.real_rows()
+        is_target = np.arange(len(columns.names)) == TARGET
+        mean, sd = moments_of(panel)
+        neutral = np.nan_to_num(mean if training_mean is None else otherwise(training_mean, mean))
+        for column in np.flatnonzero(columns.is_categorical):
+            neutral[:, column] = [_commonest(values[column]) for values in real]
+        period = max([1, *timing.seasons])
+        typical = _typical(panel, np.concatenate(real, axis=1), period)
+        return cls(
+            limits=Detector.learn(real, is_target, timing).limits,
+            target_sd=np.nan_to_num(sd[:, TARGET]),
+            neutral=neutral[:, FEEDS],
+            typical=otherwise(typical, neutral[..., None])[:, FEEDS],
+            closed=closed_phases(panel, period),
+            shifts=panel.roster.shifts,
+            static=panel.roster.static,
+        )
+
+    def arrays(self) -> dict[str, np.ndarray]:
         """The fields by name."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def take(self, rows: Tensor) -> "Profile":
+    def take(self, rows: np.ndarray) -> "Profile":
         """The profile of some series."""
-        return Profile(**{name: value[rows] for name, value in self.tensors().items()})
+        return Profile(**{name: values[rows] for name, values in self.arrays().items()})
 
-    def followed_by(self, other: "Profile") -> "Profile":
-        """These series, then those of `other`."""
-        return Profile(**{name: torch.cat([value, getattr(other, name)]) for name, value in self.tensors().items()})
-
-    def check(self, x: Tensor, lags: Sequence[int], h: int) -> Tensor:
-        """The `Problem` of each value in the windows [N, K, T], one for each series here."""
-        habits = Habits(*self.habits.unbind(1))
-        stuck = find_stuck(x, habits, lags)
-        x = x.masked_fill(stuck > 0, math.nan)
-        unseen = (x < self.seen[:, 0, :, None]) | (x > self.seen[:, 1, :, None])
-        if unseen.any():
-            x[unseen] = x[unseen].masked_fill(torch.isin(x[unseen], SENTINELS), math.inf)
-        absurd = find_absurd(x, habits, self.level, self.plausible[:, 0], self.plausible[:, 1], h)
-        sd = (self.seen[:, 1] - self.seen[:, 0]) / habits.span
-        jumps = find_jumps(x.masked_fill(absurd > 0, math.nan), habits, sd, h)
-        return torch.where(stuck + absurd > 0, stuck + absurd, jumps)
+    def where(self, keep: np.ndarray, other: "Profile") -> "Profile":
+        """This profile for the series at which `keep` [N] is true, and `other` for the rest."""
+        arrays = {name: values.copy() for name, values in other.arrays().items()}
+        for name, values in self.arrays().items():
+            arrays[name][keep] = values[keep]
+        return Profile(**arrays)
 
 
-def _typical(x: Tensor, first_phase: int, period: int, categorical: Tensor) -> Tensor:
-    cycles = torch.nn.functional.pad(x.T, (first_phase, -(first_phase + len(x)) % period), value=math.nan)
-    cycles = cycles.unflatten(1, (-1, period))
-    return (
-        torch.where(categorical[:, None], cycles.nanmedian(1).values, cycles.nanmean(1))
-        if categorical.any()
-        else cycles.nanmean(1)
-    )
+def _commonest(codes: np.ndarray) -> int:
+    return int(np.bincount(codes[~np.isnan(codes)].astype(int), minlength=1).argmax())
 
 
-def learn_profile(
-    series: Sequence[Tensor], first_phases: Sequence[int], period: int, categorical: Tensor, lags: Sequence[int], h: int
-) -> Profile:
-    """Learn from each series' rows [T, 1 + K]: the target, then the feeds. NaN is no value."""
-    feeds = [rows[:, 1:] for rows in series]
-    mean, sd = torch.stack([torch.stack(moments(rows.double())) for rows in series], 1).float().nan_to_num(0.0)
-    neutral, level = mean[:, 1:].clone(), torch.stack([x.abs().nanmean(0) for x in feeds]).nan_to_num(0.0)
-    low = torch.stack([x.nan_to_num(math.inf).amin(0) for x in feeds])
-    high = torch.stack([x.nan_to_num(-math.inf).amax(0) for x in feeds])
-    floor = low - MARGIN * (neutral - low)
-    floor = torch.where(low >= 0, torch.maximum(floor, -sd[:, 1:]), floor)
-    plausible = torch.stack([floor, high + MARGIN * (high - neutral)], 1)
-    # A feed that has never moved, such as a promotion yet to run, gives no range of its own.
-    widest = 100 * torch.maximum(low.abs(), high.abs()).nan_to_num(0.0, 0.0).amax(0).clamp(min=1)
-    plausible = torch.where((high > low)[:, None] & ~categorical, plausible, torch.stack([-widest, widest]))
-
-    habits = torch.stack(learn_habits(feeds, lags, h), 1)
-    habits[:, :3] = torch.maximum(habits[:, :3], habits[:, :3].median(0).values)  # short series show few habits
-    habits[:, :3, categorical], habits[:, 3:, categorical] = math.inf, 0.0
-    habits[:, -2:, categorical] = math.inf
-    for k in categorical.nonzero()[:, 0]:
-        neutral[:, k] = torch.stack([x[:, k].nan_to_num(0.0).mode().values for x in feeds])
-    typical = torch.stack(
-        [_typical(x, phase, period, categorical) for x, phase in zip(feeds, first_phases, strict=True)]
-    )
-    typical = torch.where(typical.isnan(), neutral[..., None], typical)
-    return Profile(
-        torch.stack([mean[:, 0], sd[:, 0]], 1), neutral, level, torch.stack([low, high], 1), plausible, habits, typical
-    )
+def _typical(panel: Panel, real: np.ndarray, period: int) -> np.ndarray:
+    """The mean of the `real` values [1 + K, R] by series and phase, or a categorical's latest: [N, 1 + K, P]."""
+    cells = len(panel.sizes) * period
+    cell = panel.series * period + panel.roster.grid.phases(panel.positions, period)
+    typical = np.full((len(real), cells), np.nan)
+    for usual, values, is_categorical in zip(typical, real, panel.roster.columns.is_categorical, strict=True):
+        known = ~np.isnan(values)
+        if is_categorical:
+            usual[cell[known]] = values[known]
+        else:
+            count = np.bincount(cell[known], minlength=cells)
+            np.divide(np.bincount(cell[known], values[known], cells), count, out=usual, where=count > 0)
+    return typical.reshape(len(real), -1, period).swapaxes(0, 1)

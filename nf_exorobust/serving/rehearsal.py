@@ -1,126 +1,214 @@
-"""The guard on backtest windows: to calibrate it, and to audit it."""
+"""Calibration: lose each feed on rows that the models never saw, and keep what does least harm."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from nf_exorobust.data.frames import MASK, phases
-from nf_exorobust.evaluation.backtest import Backtest, feeds_of, on_device
-from nf_exorobust.evaluation.outputs import find_outputs
-from nf_exorobust.models import SteadyEx
-from nf_exorobust.serving.fallbacks import Loss, candidates
-from nf_exorobust.serving.intervals import error_table, half_widths, volatility
-from nf_exorobust.serving.profile import Profile, learn_profile
-from nf_exorobust.serving.repair import Layout, Policy, repair
+from nf_exorobust.data.columns import TARGET
+from nf_exorobust.data.holdout import Holdout
+from nf_exorobust.forecasters import Forecaster, Gaps
+from nf_exorobust.serving.calibration import Calibration
+from nf_exorobust.serving.fallbacks import MASKED, OUTAGES, Loss, Policy, candidates
+from nf_exorobust.serving.findings import Request
+from nf_exorobust.serving.intervals import ALL_FEEDS, ErrorTable, Intervals
+from nf_exorobust.serving.pipeline import backtest_request, run
 
-OUTAGES = (Loss.HORIZON, Loss.HISTORY, Loss.BOTH)
-
-
-def profile_of(test: Backtest, layout: Layout, sizes: np.ndarray) -> Profile:
-    """The profile of each series' first `sizes` rows."""
-    data, starts = test.raw, test.raw.indptr[:-1]
-    values = data.temporal[:, [data.y_idx, *data.temporal_cols.get_indexer(layout.feeds)]]
-    values[data.temporal[:, data.temporal_cols.get_loc(MASK)] == 0] = math.nan
-    series = [values[start : start + size] for start, size in zip(starts, sizes, strict=True)]
-    first = phases(test.times[starts], test.nf.freq).tolist()
-    return learn_profile(series, first, layout.period, layout.mask(layout.categorical), layout.lags, layout.h)
+Progress = Callable[[int, int], None]
+# Every pass costs in proportion to the feeds, so with many only those that matter most have their fallbacks searched.
+FEEDS_SEARCHED = 8
+FEWEST_WINDOWS = 24
+FEWEST_SEARCH_WINDOWS = 64
 
 
-@dataclass
-class Rehearsal:
-    """Applies a guard's repairs and intervals to the windows of a `Backtest`."""
+class Errors(NamedTuple):
+    """Of one pass over some windows."""
 
-    test: Backtest
-    layout: Layout
-    profile: Profile
-    policy: Policy = field(default_factory=dict)
-    tables: dict[str, Tensor] = field(default_factory=dict)
-    fallbacks: list[dict[str, Any]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    scaled: dict[str, np.ndarray]  # each model's absolute errors over volatility, [B, H]; NaN where not known
+    cost: float  # the mean absolute error of the models, in standard deviations
 
-    def __post_init__(self) -> None:
-        test = self.test
-        self.reach = self.layout.reach
-        self.own = [test.feeds.index(name) for name in self.layout.feeds]
-        self.phases = torch.tensor(phases(test.times[test.origins.flatten().numpy()], test.nf.freq)).view_as(
-            test.origins
-        )
-        scales = []
-        for chosen, windows in test.chunks(None):
-            y = windows[..., test.raw.y_idx].masked_fill(self._absent(chosen, windows.shape[2]), math.nan)
-            scales.append(volatility(y[..., : -test.h], self.profile.target[:, 1:]))
-        self.scale = torch.cat(scales, 1)[..., None].numpy()  # [N, W, 1]
 
-    def _absent(self, chosen: slice, steps: int) -> Tensor:
-        rows = self.test.origins[:, chosen, None] + torch.arange(self.test.h - steps, self.test.h)
-        return rows < self.test.first_rows[:, None, None]
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """Windows to rehearse on.
 
-    def repair(self, windows: Tensor, chosen: slice, check: bool = True) -> tuple[Tensor, Tensor, Tensor]:
-        """The repaired feeds [N, w, T, K], their losses [N, w, K], and which windows raised an alarm [N, w]."""
-        shape, x = windows.shape[:2], windows[..., self.test.columns].clone()
-        own = x[..., self.own].flatten(0, 1).mT.contiguous()
-        for k in self.layout.mask(self.layout.categorical).nonzero()[:, 0]:
-            own[:, k] = own[:, k].masked_fill(own[:, k] == 0, math.nan)  # an unknown category
-        profile = self.profile.take(torch.arange(shape[0]).repeat_interleave(shape[1]))
-        absent, phase = self._absent(chosen, x.shape[2]).flatten(0, 1), self.phases[:, chosen].flatten()
-        done = repair(own, absent, phase, profile, self.layout, self.policy, check)
-        x[..., self.own] = done.x.mT.unflatten(0, shape)
-        return x, done.losses.unflatten(0, shape), done.problems.flatten(1).any(1).view(shape)
+    Attributes:
+        forecaster: The models.
+        known: A calibration with no fallbacks or intervals yet, which has not seen these windows' rows.
+        request: The windows, untouched.
+        truth: Their targets, [B, H].
+    """
 
-    def bounds(self, name: str, point: np.ndarray, losses: Tensor, level: float) -> np.ndarray:
-        """Intervals [N, W, H, 2] around the forecasts [N, W, H]."""
-        half = half_widths(self.tables[name], losses.flatten(0, 1), level).numpy().reshape(point.shape) * self.scale
-        return np.stack([point - half, point + half], -1)
+    forecaster: Forecaster
+    known: Calibration
+    request: Request
+    truth: np.ndarray
 
-    def errors(self, lost: list[str], loss: Loss) -> dict[str, np.ndarray]:
-        """Each model's absolute errors [N, W, H] when the `lost` feeds suffer `loss` and the policy stands in."""
-        test, h = self.test, self.test.h
-        span = {Loss.HORIZON: slice(-h, None), Loss.HISTORY: slice(-h - test.input_size, -h)}.get(loss, slice(None))
-        found: dict[str, list[np.ndarray]] = {name: [] for name in test.models}
-        for chosen, windows in test.chunks(None, reach=self.reach):
-            if lost:
-                windows[:, :, span, test.raw.temporal_cols.get_indexer(lost).tolist()] = math.nan
-                windows = test.with_feeds(windows, self.repair(windows, chosen, check=False)[0])
-            for name, model in test.models.items():
-                with on_device(model):
-                    point = find_outputs(model, 80).point
-                    found[name].append(test.forecast(model, windows)[..., point])
-        return {
-            name: np.abs(np.nan_to_num(np.concatenate(parts, 1), nan=np.inf) - test.y) for name, parts in found.items()
+    @classmethod
+    def of(cls, forecaster: Forecaster, known: Calibration, holdout: Holdout, most: int) -> "Stage":
+        """At most about `most` of the holdout's windows."""
+        panel, shape = holdout.panel, holdout.origins.shape
+        chosen = _spread(shape, most, forecaster.needs.joint)
+        series, origins = chosen // holdout.n_windows, holdout.origins.ravel()[chosen]
+        windows = panel.windows(series, origins, known.rows_read, holdout.h)
+        truth = panel.truth(series, origins, holdout.h)
+        if np.isnan(truth).all():
+            raise ValueError("The rows to calibrate on have no real target. Add rows, or raise test_size.")
+        return cls(forecaster, known, backtest_request(panel, windows, known, known.profile), truth)
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    @cached_property
+    def clean(self) -> Errors:
+        """With nothing lost."""
+        return self.errors([], Loss.NONE, self.known.policy)
+
+    def errors(self, lost: Sequence[str], loss: Loss, policy: Policy) -> Errors:
+        """When the `lost` feeds suffer `loss`, and `policy` stands in."""
+        windows = self.request.windows
+        lookback, horizon = slice(windows.behind - self.known.input_size, windows.behind), slice(windows.behind, None)
+        rows = {Loss.HORIZON: horizon, Loss.HISTORY: lookback}.get(loss, slice(None))
+        values = windows.values.copy()
+        values[:, [windows.columns.names.index(name) for name in lost], rows] = np.nan
+        return self._score(values, policy)
+
+    def rolled_errors(self, policy: Policy) -> Errors:
+        """When the target is one horizon late."""
+        windows = self.request.windows
+        values = windows.values.copy()
+        values[:, TARGET, max(windows.behind - windows.ahead, 0) :] = np.nan
+        return self._score(values, policy)
+
+    def _score(self, values: np.ndarray, policy: Policy) -> Errors:
+        profile, windows = self.known.profile, self.request.windows
+        request = replace(self.request, windows=windows.with_values(values))
+        outcome = run(self.forecaster, replace(self.known, policy=policy), profile, request, judge=False)
+        truth = np.where(outcome.served[:, None], self.truth, np.nan)
+        errors = {name: np.abs(answer.forecast.point - truth) for name, answer in outcome.answers.items()}
+        sd = profile.target_sd[windows.series, None]
+        cost = np.nanmean([error / np.where(sd > 0, sd, 1) for error in errors.values()]) if errors else math.nan
+        return Errors({name: error / outcome.volatility[:, None] for name, error in errors.items()}, float(cost))
+
+
+def _spread(shape: tuple[int, ...], most: int, every_series: bool) -> np.ndarray:
+    """At most about `most` places in a flattened [N, W], the same ones each time."""
+    series, windows = shape
+    rng = np.random.default_rng(0)
+    if not every_series:
+        return np.sort(rng.permutation(series * windows)[:most])
+    origins = np.sort(rng.permutation(windows)[: max(1, most // series)])
+    return (windows * np.arange(series)[:, None] + origins).ravel()
+
+
+class _Choice(NamedTuple):
+    """The fallback for one loss of one feed, and what it left."""
+
+    fallback: str
+    errors: Errors
+    stage: Stage
+
+    @property
+    def added(self) -> float:
+        """Error, as a share of the clean one."""
+        return self.errors.cost / max(self.stage.clean.cost, 1e-12) - 1
+
+
+def first_policy(known: Calibration, gaps: Gaps) -> Policy:
+    """Each feed's first candidates, which serve until better ones are found."""
+    return {
+        feed: {loss.part: _candidates(known, gaps, feed, loss)[0] for loss in OUTAGES}
+        for feed in known.columns.breakable
+    }
+
+
+def rehearse(
+    forecaster: Forecaster, known: Calibration, holdout: Holdout, most: int, progress: Progress
+) -> Calibration:
+    """`known`, with the fallbacks and the intervals that the holdout shows, on at most `most` of its windows."""
+    feeds, gaps = known.columns.breakable, forecaster.needs.gaps
+    known = replace(known, policy=first_policy(known, gaps))
+    cases = [(feed, loss) for loss in OUTAGES for feed in feeds if feed in known.columns.future or loss == Loss.HISTORY]
+    is_crowded = len(feeds) > FEEDS_SEARCHED
+    total = len(cases) * is_crowded + min(len(cases), FEEDS_SEARCHED * len(OUTAGES)) + 1
+    ticks = iter(range(1, total))
+    progress(0, total)
+
+    def choose(stage: Stage, feed: str, loss: Loss, methods: list[str]) -> _Choice:
+        tried = []
+        for method in methods:
+            policy = {**known.policy, feed: {**known.policy[feed], loss.part: method}}
+            tried.append(_Choice(method, stage.errors([feed], loss, policy), stage))
+        progress(next(ticks, total - 1), total)
+        return min(tried, key=lambda choice: choice.errors.cost)
+
+    whole = search = Stage.of(forecaster, known, holdout, most)
+    if not whole.clean.scaled:
+        raise ValueError("No window to calibrate on has a target in its history. Add rows, or raise test_size.")
+    choices: dict[tuple[str, Loss], _Choice] = {}
+    if is_crowded:
+        share = FEEDS_SEARCHED / len(feeds)
+        screen = Stage.of(forecaster, known, holdout, max(FEWEST_WINDOWS, int(len(whole) * share**2)))
+        search = Stage.of(forecaster, known, holdout, max(FEWEST_SEARCH_WINDOWS, int(len(whole) * share)))
+        choices = {
+            (feed, loss): choose(screen, feed, loss, [_safe_fallback(known, gaps, feed, loss)]) for feed, loss in cases
         }
+        cases = sorted(cases, key=lambda case: -_moved(choices[case]))[: FEEDS_SEARCHED * len(OUTAGES)]
+    for feed, loss in cases:
+        choices[feed, loss] = choose(search, feed, loss, _candidates(known, gaps, feed, loss))
 
-    def calibrate(self) -> None:
-        """Set `policy` to each feed's best fallbacks, `fallbacks` to their cost, and `tables` to the errors left."""
-        layout, names = self.layout, list(self.test.models)
-        sd = self.profile.target[:, 1, None, None].numpy()
-        readers = [name for name in names if feeds_of(self.test.models[name])]
-        maskable = not self.test.nf.scalers_ and all(isinstance(self.test.models[name], SteadyEx) for name in readers)
+    policy = {feed: dict(parts) for feed, parts in known.policy.items()}
+    for (feed, loss), choice in choices.items():
+        policy[feed][loss.part] = choice.fallback
+    intervals = _intervals(whole, choices, policy)
+    progress(total, total)
+    return replace(known, policy=policy, fallbacks=_as_rows(choices), intervals=intervals)
 
-        def cost(errors: dict[str, np.ndarray]) -> float:
-            return float(np.nanmean([errors[name] / np.where(sd > 0, sd, 1) for name in readers]))
 
-        def table(errors: dict[str, np.ndarray]) -> Tensor:
-            return torch.stack([error_table((errors[name] / self.scale).reshape(-1, layout.h)) for name in names])
+def _candidates(known: Calibration, gaps: Gaps, feed: str, loss: Loss) -> list[str]:
+    if gaps == Gaps.ALL:
+        return [MASKED]
+    return candidates(loss, known.timing.seasons, feed in known.columns.categories, maskable=gaps == Gaps.FEEDS)
 
-        clean = self.errors([], Loss.NONE)
-        tables = table(clean)[:, None, None].repeat(1, len(layout.feeds) + 1, len(Loss), 1)
-        policy = self.policy = {feed: {loss.name.lower(): "neutral" for loss in OUTAGES} for feed in layout.feeds}
-        for loss in OUTAGES if layout.feeds else ():
-            part = loss.name.lower()
-            for k, feed in enumerate(layout.feeds):
-                if feed in layout.history_only and loss != Loss.HISTORY:
-                    continue
-                tried = {}
-                for method in candidates(loss, layout.cycles, feed in layout.categorical, maskable):
-                    policy[feed][part] = method
-                    tried[method] = self.errors([feed], loss)
-                best = policy[feed][part] = min(tried, key=lambda method: cost(tried[method]))
-                tables[:, k, loss] = table(tried[best])
-                added = 100 * (cost(tried[best]) / max(cost(clean), 1e-12) - 1)
-                self.fallbacks.append({"feed": feed, "lost": part, "fallback": best, "added_mae_percent": added})
-            tables[:, -1, loss] = table(self.errors(layout.feeds, loss))
-        self.tables = dict(zip(names, tables, strict=True))
+
+def _safe_fallback(known: Calibration, gaps: Gaps, feed: str, loss: Loss) -> str:
+    """One that is seldom far from the best, for a feed that matters too little to search for."""
+    options = _candidates(known, gaps, feed, loss)
+    return next(name for name in (MASKED, "fade", "typical", options[0]) if name in options)
+
+
+def _moved(choice: _Choice) -> float:
+    """How much a loss changed the errors, either way. On few windows that is steadier than what it added."""
+    clean = choice.stage.clean.scaled
+    return float(np.nanmean([np.abs(errors - clean[name]) for name, errors in choice.errors.scaled.items()]))
+
+
+def _intervals(whole: Stage, choices: dict[tuple[str, Loss], _Choice], policy: Policy) -> dict[str, Intervals]:
+    columns = whole.known.columns
+    together = {loss: whole.errors(columns.breakable, loss, policy) for loss in OUTAGES if columns.breakable}
+    rolled = whole.rolled_errors(policy)
+    intervals = {}
+    for name, errors in whole.clean.scaled.items():
+        clean = ErrorTable.of(errors)
+        tables = [[clean] * len(Loss) for _ in range(len(columns.feeds) + 1)]
+        for loss, lost in together.items():
+            for place in (ALL_FEEDS, *map(columns.feeds.index, columns.trusted)):  # those are never lost on purpose
+                tables[place][loss] = ErrorTable.of(lost.scaled[name])
+        for (feed, loss), choice in choices.items():
+            own = ErrorTable.of(choice.errors.scaled[name]) if choice.stage is whole else clean.times(1 + choice.added)
+            tables[columns.feeds.index(feed)][loss] = own
+        steps = np.array([[table.steps for table in row] for row in tables])
+        quantiles = np.array([[table.quantiles for table in row] for row in tables])
+        growth = clean.growth_to(rolled.scaled.get(name, np.array([np.nan])))
+        intervals[name] = Intervals(ErrorTable(steps, quantiles), growth)
+    return intervals
+
+
+def _as_rows(choices: dict[tuple[str, Loss], _Choice]) -> list[dict[str, Any]]:
+    return [
+        {"feed": feed, "lost": loss.part, "fallback": choice.fallback, "added_mae_percent": 100 * choice.added}
+        for (feed, loss), choice in choices.items()
+    ]

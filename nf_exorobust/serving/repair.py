@@ -1,97 +1,74 @@
-"""Check windows and repair them. Serving, calibration and audits all go through here."""
+"""The pipeline's third step: stand in for the broken values."""
 
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import replace
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from nf_exorobust.faults.detect import Problem
-from nf_exorobust.serving.fallbacks import SHORT_HOLE, Filler, Loss, bridge
+from nf_exorobust.data.columns import TARGET
+from nf_exorobust.data.filling import bridge, from_other_seasons, last_known, otherwise
+from nf_exorobust.data.windows import Windows
+from nf_exorobust.detection import Timing
+from nf_exorobust.forecasters import Gaps
+from nf_exorobust.serving.fallbacks import FALLBACKS, MASKED, NEUTRAL, PATCH, Clues, Loss, Policy
+from nf_exorobust.serving.findings import Findings
 from nf_exorobust.serving.profile import Profile
 
-Policy = Mapping[str, Mapping[str, str]]  # feed -> "horizon", "history" or "both" -> fallback
+
+def fallback_for(policy: Policy, feed: str, loss: Loss) -> str:
+    """What stands in for `feed`. Small holes are patched, and so is a trusted feed, which has no policy."""
+    return policy[feed][loss.part] if loss and feed in policy else PATCH
 
 
-class Repair(NamedTuple):
-    """Repaired windows, and what was wrong with them."""
-
-    x: Tensor  # [B, K, T]
-    problems: Tensor  # [B, K, L + H], of `Problem`
-    losses: Tensor  # [B, K], of `Loss`
+def seasonal_naive(y: np.ndarray, timing: Timing) -> np.ndarray:
+    """Targets [B, T] with each hole filled from another season, or else from the nearest value."""
+    return np.nan_to_num(from_other_seasons(from_other_seasons(y, timing.seasons[:1]), []))
 
 
-@dataclass(frozen=True)
-class Layout:
-    """The shape of a guard's windows: `reach` earlier rows, `input_size` of history, `h` of horizon."""
+def repair(found: Findings, profile: Profile, policy: Policy, timing: Timing, gaps: Gaps) -> Windows:
+    """The windows as a forecaster that takes `gaps` is to see them. `profile` is that of the roster's series."""
+    windows = found.windows
+    available = windows.present & (windows.available | ~found.closed)  # closed rows stay masked, as in training
+    if gaps == Gaps.ALL:
+        values = windows.values.copy()
+        values[:, TARGET][found.closed] = np.nan
+        return replace(windows, values=values, available=available, checked=True)
 
-    h: int
-    input_size: int
-    cycles: list[int]
-    feeds: list[str]
-    history_only: list[str]
-    categorical: list[str]
+    values = windows.values.copy()
+    if found.closed.any():
+        values = np.where(found.closed[:, None], otherwise(values, last_known(values)[0]), values)
+    is_hole = np.isnan(values) & windows.present[:, None]
+    is_hole[:, TARGET, windows.behind :] = False
+    if windows.ahead == timing.h:  # no second pass will read the feeds of the past any further
+        is_hole[:, ~windows.columns.known_ahead, windows.behind :] = False
+    has_holes = is_hole.any(axis=2)
 
-    @property
-    def reach(self) -> int:
-        """Rows before the history that fallbacks copy from."""
-        return max([self.h, *self.cycles])
-
-    @property
-    def period(self) -> int:
-        """The longest season."""
-        return max([1, *self.cycles])
-
-    @property
-    def lags(self) -> list[int]:
-        """Distances at which a stale feed would copy itself."""
-        return sorted({self.h, *self.cycles})
-
-    def mask(self, names: list[str]) -> Tensor:
-        """Which feeds are among `names`."""
-        return torch.tensor([name in names for name in self.feeds], dtype=torch.bool)
+    for column in np.flatnonzero(has_holes.any(axis=0)):
+        chosen = np.flatnonzero(has_holes[:, column])
+        if column == TARGET:
+            history = values[chosen, TARGET, : windows.behind]
+            values[chosen, TARGET, : windows.behind] = seasonal_naive(bridge(history), timing)
+            continue
+        feed, name = column - 1, windows.columns.names[column]
+        for loss in map(Loss, np.unique(found.losses[chosen, feed])):
+            group = chosen[found.losses[chosen, feed] == loss]
+            method = fallback_for(policy, name, loss)
+            if method == MASKED and gaps == Gaps.NONE:
+                method = NEUTRAL
+            x = _bridged(values[group, column], windows, column, horizon_lost=bool(loss & Loss.HORIZON))
+            values[group, column] = FALLBACKS[method](x, _clues(windows, group, feed, profile, timing))
+    return replace(windows, values=values, available=available, checked=True)
 
 
-def repair(
-    x: Tensor, absent: Tensor, phase: Tensor, profile: Profile, layout: Layout, policy: Policy, check: bool = True
-) -> Repair:
-    """Find the broken values in windows and stand in for them.
+def _bridged(x: np.ndarray, windows: Windows, column: int, horizon_lost: bool) -> np.ndarray:
+    """One feed's rows [B, T] with the shortest holes closed. Plans and categories take no values in between."""
+    interpolate = bool(windows.columns.is_judged[column])
+    if not windows.columns.known_ahead[column] or (horizon_lost and np.isnan(x[:, windows.behind :]).all()):
+        return np.concatenate([bridge(x[:, : windows.behind], interpolate), x[:, windows.behind :]], axis=1)
+    return bridge(x, interpolate)
 
-    Args:
-        x: Raw feeds, [B, K, T].
-        absent: Rows from before the series began, [B, T].
-        phase: Where each window's first horizon row falls in the longest season, [B].
-        profile: One row per window.
-        layout: The shape of the windows.
-        policy: The fallbacks.
-        check: False takes only NaN as broken.
-    """
-    h, read = layout.h, layout.input_size + layout.h
-    unused = absent[:, None].repeat(1, x.shape[1], 1)
-    unused[:, layout.mask(layout.history_only), -h:] = True
-    x = x.masked_fill(unused, math.nan)
-    problems = (~x.isfinite()).byte()
-    if check:
-        problems[..., -read - layout.reach :] = profile.check(x[..., -read - layout.reach :], layout.lags, h)
-        copied = problems[..., -read:] == Problem.REPEATED
-        # One stale delivery that is now history is as good as any stand-in, and should not raise alarms for a week.
-        harmless = (copied.sum(-1) <= h + SHORT_HOLE) & ~copied[..., -h:].any(-1) & ~layout.mask(layout.history_only)
-        problems[..., -read:].masked_fill_(copied & harmless[..., None], 0)
-    problems.masked_fill_(unused, 0)
-    losses = torch.zeros(x.shape[:2], dtype=torch.long)
-    for k in problems.any(2).any(0).nonzero()[:, 0].tolist():
-        name, rows = layout.feeds[k], problems[:, k].any(1).nonzero()[:, 0]
-        skip = unused[rows, k]
-        values = bridge(x[rows, k].masked_fill(problems[rows, k] > 0, math.nan), name in layout.categorical)
-        lost = values.isnan() & ~skip
-        history_lost = lost[:, -read:-h].sum(1) > 0.5 * (~skip[:, -read:-h]).sum(1)
-        losses[rows, k] = lost[:, -h:].any(1) * Loss.HORIZON + history_lost * Loss.HISTORY
-        steps = (phase[rows, None] + torch.arange(h - x.shape[2], h)) % layout.period
-        typical = profile.typical[rows, k].gather(1, steps)
-        for loss in map(Loss, losses[rows, k].unique().tolist()):
-            group = losses[rows, k] == loss
-            fill = Filler(layout.cycles, h, profile.neutral[rows[group], k, None], typical[group])
-            x[rows[group], k] = fill(values[group], policy[name][loss.name.lower()] if loss else "last_week")
-    return Repair(x.masked_fill(unused, 0.0), problems[..., -read:], losses)
+
+def _clues(windows: Windows, group: np.ndarray, feed: int, profile: Profile, timing: Timing) -> Clues:
+    series = windows.series[group]
+    phases = windows.roster.grid.phases(windows.positions[group], profile.typical.shape[-1])
+    typical = profile.typical[series[:, None], feed, phases]
+    return Clues(timing.seasons, timing.h, windows.ahead, profile.neutral[series, feed, None], typical)

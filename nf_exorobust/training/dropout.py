@@ -24,7 +24,9 @@ class ExoDropoutMixin(FeedTraining):
             paper's 0.3, or 0 with `exo_faults`.
         exo_faults: Also train on noise, delays, stale and frozen stretches and partial outages. True damages
             40% of the windows; a number sets the share.
-        exo_exempt: Columns that never break, such as calendar features. They are neither dropped nor damaged.
+        trusted: Your own plans and calendars. They are never dropped or damaged, here or in an audit, and a guard
+            never judges them.
+        exo_exempt: Another name for `trusted`.
         exo_split_masks: Draw separately for a feed's history and its horizon.
     """
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from nf_exorobust._upstream import BaseModel, Batch, register_model
+from nf_exorobust.data.frames import listed
 from nf_exorobust.faults import Context
 from nf_exorobust.training.augment import MENU, augment, menu_reach
 from nf_exorobust.training.fitting import LeanFit
@@ -41,6 +42,7 @@ class FeedTraining(LeanFit):
         *args: Any,
         exo_dropout: float | Mapping[str, float] | None = None,
         exo_faults: bool | float = False,
+        trusted: Sequence[str] | None = None,
         exo_exempt: Sequence[str] | None = None,
         exo_split_masks: bool = False,
         **kwargs: Any,
@@ -49,7 +51,7 @@ class FeedTraining(LeanFit):
         if exo_dropout is None:  # fault training has outages of its own, and both at once cost clean accuracy
             exo_dropout = 0.0 if exo_faults else PAPER_RATE
         self.exo_dropout, self.exo_faults = exo_dropout, exo_faults
-        self.exo_exempt = [exo_exempt] if isinstance(exo_exempt, str) else list(exo_exempt or [])
+        self.exo_exempt = list(dict.fromkeys([*listed(trusted), *listed(exo_exempt)]))
         self.exo_split_masks = exo_split_masks
         self.feeds = list(dict.fromkeys([*self.futr_exog_list, *self.hist_exog_list]))
         self.numeric_feeds = [name for name in self.feeds if name not in self.cat_exog_list]
@@ -58,7 +60,7 @@ class FeedTraining(LeanFit):
         if not isinstance(exo_dropout, Mapping):
             _rate(exo_dropout, "exo_dropout")
         if unknown := [name for name in [*rates, *self.exo_exempt] if name not in self.feeds]:
-            raise ValueError(f"exo_dropout and exo_exempt may name only the feeds {self.feeds}, got {unknown}.")
+            raise ValueError(f"exo_dropout, trusted and exo_exempt name {unknown}, but the feeds are {self.feeds}.")
         self.drop_rates = [0.0 if f in self.exo_exempt else _rate(rates.get(f, 0), "exo_dropout") for f in self.feeds]
         self.fault_share = exo_faults * DEFAULT_FAULT_SHARE if isinstance(exo_faults, bool) else None
         self.fault_share = _rate(exo_faults, "exo_faults") if self.fault_share is None else self.fault_share

@@ -7,8 +7,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nf_exorobust._upstream import Batch, Seams, detach_leftovers, inv_std_scaler, speed_up_scaler
+from nf_exorobust._upstream import Batch, inv_std_scaler
+from nf_exorobust._upstream.seams import Seams, detach_leftovers, speed_up_scaler
 from nf_exorobust.training.windows import LazyRows, earlier_rows, gather_windows, usable_windows
+
+
+def refuse_non_finite(model: Any, forecasts: np.ndarray) -> np.ndarray:
+    """`forecasts`, if they are finite or the caller reports those that are not."""
+    if not model.caller_checks_forecasts and not np.isfinite(forecasts).all():
+        raise ValueError(
+            f"{model!r} gave forecasts that are not finite. Look for infinite or huge values in the target, "
+            "and repair them with fill_holes(df), or serve through FeedGuard."
+        )
+    return forecasts
 
 
 class LeanFit(Seams):
@@ -17,13 +28,20 @@ class LeanFit(Seams):
     Args:
         full_passes: Visit every training window once before any comes again, as the paper's epochs do. The
             default is the library's fresh draw at every step.
+        trained_rows: The rows of earlier fits. A saved model brings them back through this argument.
     """
 
     caller_checks_forecasts = False  # audits and guards report non-finite forecasts themselves
 
-    def __init__(self: Any, *args: Any, full_passes: bool = False, **kwargs: Any) -> None:
+    def __init__(
+        self: Any,
+        *args: Any,
+        full_passes: bool = False,
+        trained_rows: dict[str, list[int]] | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(*args, **kwargs)
-        self.full_passes = full_passes
+        self.full_passes, self.trained_rows = full_passes, trained_rows
         speed_up_scaler(self)
         if self.RECURRENT:  # the library adds 1 before it records this, so a loaded DeepAR would read one more row
             self.hparams["inference_input_size"] = self.inference_input_size - 1
@@ -113,13 +131,7 @@ class LeanFit(Seams):
         super().log(name, value, **options)  # type: ignore[misc]
 
     def predict(self: Any, *args: Any, **kwargs: Any) -> np.ndarray:
-        forecasts = super().predict(*args, **kwargs)  # type: ignore[misc]
-        if not self.caller_checks_forecasts and not np.isfinite(forecasts).all():
-            raise ValueError(
-                f"{self!r} gave forecasts that are not finite. Look for infinite or huge values in the target, "
-                "and repair them with fill_holes(df), or serve through FeedGuard."
-            )
-        return forecasts
+        return refuse_non_finite(self, super().predict(*args, **kwargs))  # type: ignore[misc]
 
     def on_fit_start(self: Any) -> None:
         super().on_fit_start()  # type: ignore[misc]

@@ -14,7 +14,7 @@ from unittest.mock import patch
 import matplotlib
 import ray
 
-from nf_exorobust._upstream import ray_on_loopback
+from nf_exorobust._upstream.ray import ray_on_loopback
 
 
 @contextmanager

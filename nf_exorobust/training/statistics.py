@@ -2,27 +2,35 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-_STANDARD_TOLERANCE = 0.01
+STANDARD_TOLERANCE = 0.01  # a column this close to mean 0 and deviation 1 is taken as already standardised
+ROUNDING = 1e-7  # a deviation under this share of the level is no movement
+SMALLEST_SD_QUANTILE = 0.05  # one dead series must not set the smallest scale
 
 
 def training_rows(dataset: Any, columns: Sequence[str], held_out: int) -> list[Tensor]:
     """Each series' rows before its last `held_out`, [T, C], with NaN where they are masked."""
     picked = dataset.temporal_cols.get_indexer([*columns, "available_mask"])
     if hasattr(dataset, "indptr"):
-        series = dataset.temporal[:, picked].split(list(dataset.indptr[1:] - dataset.indptr[:-1]))
+        sizes = dataset.indptr[1:] - dataset.indptr[:-1]
+        whole_series = dataset.temporal[:, picked].split(list(sizes))
     else:  # series kept in files
-        series = [dataset[i]["temporal"].T[:, picked] for i in range(len(dataset))]
-    series = [rows[:-held_out] if held_out else rows for rows in series]
-    series = [rows[:, :-1].masked_fill(rows[:, -1:] == 0, math.nan) for rows in series if len(rows)]
+        whole_series = [dataset[i]["temporal"].T[:, picked] for i in range(len(dataset))]
+
+    series = []
+    for rows in whole_series:
+        if len(rows) > held_out:
+            values, mask = rows[: len(rows) - held_out].split([len(columns), 1], dim=1)
+            series.append(values.masked_fill(mask == 0, math.nan))
     if not series:
         raise ValueError(f"No training rows are left after holding out {held_out}. Lower val_size or test_size.")
-    infinite = torch.stack([rows.isinf().any(0) for rows in series]).any(0)
-    if bad := [name for name, flag in zip(columns, infinite, strict=True) if flag]:
+
+    has_infinity = torch.stack([rows.isinf().any(0) for rows in series]).any(0)
+    if bad := [name for name, flag in zip(columns, has_infinity, strict=True) if flag]:
         raise ValueError(f"{bad} hold infinite values in the training rows. Repair them with fill_holes(df).")
     return series
 
@@ -30,7 +38,54 @@ def training_rows(dataset: Any, columns: Sequence[str], held_out: int) -> list[T
 def moments(rows: Tensor, dim: int = 0) -> tuple[Tensor, Tensor]:
     """Mean and population standard deviation, ignoring NaN."""
     mean = rows.nanmean(dim, keepdim=True)
-    return mean.squeeze(dim), (rows - mean).square().nanmean(dim).sqrt()
+    variance = (rows - mean).square().nanmean(dim)
+    return mean.squeeze(dim), variance.sqrt()
+
+
+class Summary(NamedTuple):
+    """One value for each column, [C]. The lowest and highest are taken over the training series."""
+
+    mean: Tensor
+    lowest_mean: Tensor
+    highest_mean: Tensor
+    lowest_sd: Tensor
+    highest_sd: Tensor
+    sd_per_level: Tensor  # the usual deviation of a series, over its mean size
+
+    @classmethod
+    def fixed(cls, mean: Tensor, sd: Tensor) -> "Summary":
+        """The same location and scale for every series."""
+        return cls(mean, mean, mean, sd, sd, sd)
+
+    def unless(self, condition: Tensor, other: "Summary") -> "Summary":
+        """This summary, with `other` for the columns in which `condition` holds."""
+        return Summary(*(torch.where(condition, theirs, ours) for ours, theirs in zip(self, other, strict=True)))
+
+
+def summarise(series: list[Tensor]) -> Summary:
+    """The summary of `training_rows`."""
+    series = [rows.double() for rows in series]
+    pooled_mean, pooled_sd = moments(torch.cat(series))
+    means, sds = (torch.stack(values) for values in zip(*map(moments, series), strict=True))  # [N, C]
+    levels = torch.stack([rows.abs().nanmean(0) for rows in series])
+    sds = torch.where(sds > ROUNDING * levels, sds, math.nan)
+    summary = Summary(
+        mean=pooled_mean,
+        lowest_mean=means.nanquantile(0.0, 0),
+        highest_mean=means.nanquantile(1.0, 0),
+        lowest_sd=sds.nanquantile(SMALLEST_SD_QUANTILE, 0, interpolation="lower"),
+        highest_sd=sds.nanquantile(1.0, 0),
+        sd_per_level=(sds / levels).nanmedian(0).values,
+    )
+
+    # A column that never moves within a series can only tell series apart.
+    never_moves = summary.highest_sd.isnan()
+    differs_by_series = pooled_sd > ROUNDING * pooled_mean.abs()
+    spread = torch.where(differs_by_series, pooled_sd, pooled_mean.abs().clamp(min=1))
+    summary = summary.unless(never_moves, Summary.fixed(pooled_mean, spread))
+
+    is_standard = (pooled_mean.abs() < STANDARD_TOLERANCE) & ((pooled_sd - 1).abs() < STANDARD_TOLERANCE)
+    return summary.unless(is_standard, Summary.fixed(torch.zeros_like(spread), torch.ones_like(spread)))
 
 
 class ColumnStatistics(nn.Module):
@@ -41,45 +96,32 @@ class ColumnStatistics(nn.Module):
     the training series span.
     """
 
-    table: Tensor
+    table: Tensor  # a `Summary`, stacked
 
     def __init__(self, columns: int) -> None:
         super().__init__()
-        self.register_buffer("table", torch.tensor([0.0, 0, 0, 1, 1, 1])[:, None].repeat(1, columns))
+        self.register_buffer("table", torch.stack(Summary.fixed(torch.zeros(columns), torch.ones(columns))))
 
     def fit(self, series: list[Tensor]) -> None:
         """Learn from `training_rows`."""
-        pooled_mean, pooled_sd = moments(torch.cat(series).double())
-        each = torch.stack([torch.stack([*moments(rows.double()), rows.double().abs().nanmean(0)]) for rows in series])
-        mean, sd, level = each.unbind(1)  # [N, C]
-        sd = sd.masked_fill(~(sd > 1e-7 * level), math.nan)
-        table = torch.stack(
-            [
-                pooled_mean,
-                mean.nanquantile(0.0, 0),
-                mean.nanquantile(1.0, 0),
-                sd.nanquantile(0.05, 0, interpolation="lower"),  # one dead series must not set the smallest scale
-                sd.nanquantile(1.0, 0),
-                (sd / level).nanmedian(0).values,
-            ]
-        )
-        # A column that never moves within a series can only tell series apart.
-        spread = torch.where(pooled_sd > 1e-7 * pooled_mean.abs(), pooled_sd, pooled_mean.abs().clamp(min=1))
-        table = torch.where(table[4].isnan(), torch.stack([pooled_mean] * 3 + [spread] * 3), table)
-        standard = (pooled_mean.abs() < _STANDARD_TOLERANCE) & ((pooled_sd - 1).abs() < _STANDARD_TOLERANCE)
-        table[:3, standard], table[3:, standard] = 0.0, 1.0
-        self.table.copy_(table)
+        self.table.copy_(torch.stack(summarise(series)))
 
     @property
     def uniform(self) -> bool:
         """Whether all training series share one location and scale, as a single series does."""
-        return torch.equal(self.table[1], self.table[2]) and torch.equal(self.table[3], self.table[4])
+        known = Summary(*self.table)
+        return torch.equal(known.lowest_mean, known.highest_mean) and torch.equal(known.lowest_sd, known.highest_sd)
 
-    def forward(self, history: Tensor) -> tuple[Tensor, Tensor]:
-        """Location and scale [W, 1, C, N] for the lookbacks [W, L, C, N], in which NaN is no value."""
-        mean, mean_low, mean_high, sd_low, sd_high, relative = self.table[:, :, None]
+    def forward(self, history: Tensor, columns: slice = slice(None)) -> tuple[Tensor, Tensor]:
+        """Location and scale [W, 1, C, N] for the lookbacks [W, L, C, N] of `columns`. NaN is no value."""
+        known = Summary(*self.table[:, columns, None])
         if self.uniform:
-            return mean.expand_as(history[:, :1]), sd_low.expand_as(history[:, :1])
-        loc, level = history.nanmean(1, keepdim=True), history.abs().nanmean(1, keepdim=True)
-        loc, level = torch.where(loc.isnan(), mean, loc), torch.where(level.isnan(), mean.abs(), level)
-        return loc.clamp(mean_low, mean_high), (relative * level).clamp(sd_low, sd_high)
+            one_row = history[:, :1]
+            return known.mean.expand_as(one_row), known.lowest_sd.expand_as(one_row)
+        mean = history.nanmean(1, keepdim=True)
+        level = history.abs().nanmean(1, keepdim=True)
+        mean = torch.where(mean.isnan(), known.mean, mean)
+        level = torch.where(level.isnan(), known.mean.abs(), level)
+        location = mean.clamp(known.lowest_mean, known.highest_mean)
+        scale = (known.sd_per_level * level).clamp(known.lowest_sd, known.highest_sd)
+        return location, scale

@@ -19,9 +19,9 @@ from nf_exorobust import (
     load_dataset,
     synthetic_market,
 )
-from nf_exorobust.evaluation.presets import PRESETS
 from nf_exorobust.evaluation.statistics import compare, dropout_cost, paired, standard_errors
 from nf_exorobust.evaluation.trial import Trial
+from nf_exorobust.study.presets import PRESETS
 
 DATA = replace(synthetic_market(20), h=H, input_size=L)
 

@@ -6,7 +6,7 @@ from neuralforecast.losses.pytorch import MQLoss
 from support import FEEDS, H, fitted, market, split, tiny, values
 
 from nf_exorobust import SteadyEx, audit, faults
-from nf_exorobust.models.seasonal import find_season
+from nf_exorobust.data.seasons import find_season
 
 DF = market(150)
 

@@ -8,7 +8,7 @@ from neuralforecast.models import LSTM, MLP, NHITS, PatchTST, TSMixerx
 from support import FEEDS, H, L, fitted, forward_inputs, market, python, split, tiny, values
 
 from nf_exorobust import BoundEx, ExoDropoutMixin, audit, evaluate_robustness, with_exo_dropout
-from nf_exorobust.evaluation.study import nhits
+from nf_exorobust.study.models import nhits
 
 DF = market()
 STANDARD = DF.assign(**{name: (DF[name] - DF[name].mean()) / DF[name].std(ddof=0) for name in ["y", *FEEDS]})

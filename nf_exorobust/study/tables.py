@@ -5,10 +5,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from nf_exorobust.data import EPF_MARKETS
-from nf_exorobust.evaluation.results import strict_mean
-from nf_exorobust.evaluation.statistics import compare, standard_errors
-from nf_exorobust.evaluation.study import PENALTIES, RATE, RATES, variant
 from nf_exorobust.report.plots import STYLE, legend, panels
+from nf_exorobust.report.scores import strict_mean
+from nf_exorobust.report.statistics import compare, standard_errors
+from nf_exorobust.study.models import PENALTIES, RATE, RATES, variant
 
 CONDITIONS = ["clean", "gaussian", "misalign", "missing"]
 OUT_OF_RANGE = ["clean", "gaussian(sigma=5.0)", "unit_change"]

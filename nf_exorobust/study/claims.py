@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from nf_exorobust.evaluation.statistics import MIN_CELLS, differences, paired
-from nf_exorobust.report.study import ARCHITECTURES, CONDITIONS, with_domain
+from nf_exorobust.report.statistics import MIN_CELLS, differences, paired
+from nf_exorobust.study.tables import ARCHITECTURES, CONDITIONS, with_domain
 
 FAULTS = CONDITIONS[1:]
 HOLDS, FAILS, UNSURE = "holds", "does not hold", "not enough seeds to say"

@@ -8,9 +8,9 @@ from nf_exorobust.data import EPF_MARKETS, load_dataset, synthetic_market
 from nf_exorobust.evaluation.grid import FLOOR, evaluate_robustness, floor_spec
 from nf_exorobust.evaluation.results import Results
 from nf_exorobust.evaluation.spec import ModelSpec
-from nf_exorobust.evaluation.study import RATE, STUDY_FAULTS, nhits, published_models, study_models
 from nf_exorobust.faults.suites import Faults
 from nf_exorobust.models import BoundEx, SteadyEx
+from nf_exorobust.study.models import RATE, STUDY_FAULTS, nhits, published_models, study_models
 
 DOMAINS = (*EPF_MARKETS, "Rapel", "Weather")
 

@@ -1,0 +1,174 @@
+"""Inside a fitted `NeuralForecast`: its stored rows, its scalers and its models' prediction step."""
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from neuralforecast import NeuralForecast
+from neuralforecast.core import _type2scaler
+from neuralforecast.tsdataset import TimeSeriesDataset
+from neuralforecast.utils import get_prediction_interval_method
+from torch import Tensor
+
+from nf_exorobust._upstream import QUIET_TRAINER, BaseAuto, BaseModel
+from nf_exorobust._upstream.seams import detach_leftovers
+
+
+class StoredRows(NamedTuple):
+    """The rows of the last fit."""
+
+    ids: pd.Index
+    sizes: np.ndarray  # of each series
+    dated: np.ndarray  # how many of those have a time; rows from `val_df` have none
+    times: Any
+
+
+class Inputs(NamedTuple):
+    """Series or windows, as the library's models read them."""
+
+    temporal: Tensor  # [B, C, T]: the target first, and `available_mask` last
+    temporal_cols: pd.Index
+    static: Tensor | None  # [B, S]
+    static_cols: pd.Index | None
+
+
+def stored_rows(nf: NeuralForecast) -> StoredRows | None:
+    """None if `nf` is not fitted, was saved without its data, or was fitted on files."""
+    if not nf._fitted or not hasattr(getattr(nf, "dataset", None), "indptr"):
+        return None
+    sizes = np.diff(nf.dataset.indptr)
+    undated = (sizes.sum() - len(nf.ds)) // len(sizes)
+    return StoredRows(pd.Index(np.asarray(nf.uids)), sizes, sizes - undated, nf.ds)
+
+
+def around_every_fit(before: Callable[[NeuralForecast], None], after: Callable[[NeuralForecast], None]) -> None:
+    """Have `NeuralForecast` call these whenever it trains, in `fit` or in `cross_validation`. It has no such hook."""
+
+    def wrapped(method: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(method)
+        def train(nf: NeuralForecast, *args: Any, **kwargs: Any) -> Any:
+            if kwargs.get("use_fitted"):
+                return method(nf, *args, **kwargs)
+            before(nf)
+            result = method(nf, *args, **kwargs)
+            after(nf)
+            return result
+
+        return train
+
+    NeuralForecast.fit = wrapped(NeuralForecast.fit)
+    NeuralForecast._no_refit_cross_validation = wrapped(NeuralForecast._no_refit_cross_validation)
+
+
+def inner_model(model: Any) -> Any:
+    """The model that an Auto model chose, or else `model` itself."""
+    return getattr(model, "model", model) if isinstance(model, BaseAuto) else model
+
+
+def model_names(nf: NeuralForecast) -> list[str]:
+    """The prefix of each model's forecast columns: repeated names get 1, 2, and so on."""
+    names = [repr(model) for model in nf.models]
+    return [name + str(names[:i].count(name) or "") for i, name in enumerate(names)]
+
+
+def _snapshot_model(model: Any, name: str) -> BaseModel:
+    model = inner_model(model)
+    if not isinstance(model, BaseModel):
+        raise TypeError(f"{name} is not a neuralforecast BaseModel or Auto model. Pass the model inside it.")
+    detach_leftovers(model)
+    memo: dict[int, Any] = {id(getattr(model, "_pred_trainer", None)): None}  # the cached Trainer is not copied
+    memo |= {id(callback): callback for callback in model.trainer_kwargs.get("callbacks") or []}
+    twin = copy.deepcopy(model, memo)
+    for cached in ("_pred_trainer", "_pred_trainer_kwargs"):
+        vars(twin).pop(cached, None)
+    twin.trainer_kwargs |= {**QUIET_TRAINER, "callbacks": []}
+    twin.alias, twin.caller_checks_forecasts = name, True
+    return twin.eval()
+
+
+def snapshot(nf: NeuralForecast) -> NeuralForecast:
+    """A quiet copy of a fitted `NeuralForecast` that shares only its stored data with the original."""
+    if not isinstance(nf, NeuralForecast):
+        raise TypeError(f"Expected a fitted NeuralForecast, got {type(nf).__name__}. Wrap models in NeuralForecast.")
+    if not nf._fitted:
+        raise ValueError("This NeuralForecast is not fitted. Call nf.fit(df) first.")
+    twin = copy.copy(nf)
+    twin.models = [_snapshot_model(model, name) for model, name in zip(nf.models, model_names(nf), strict=True)]
+    return twin
+
+
+def local_scaler(kind: str) -> Any:
+    """A new scaler for a `local_scaler_type`. Its `stats_` are two numbers for each series."""
+    return _type2scaler[kind]()
+
+
+def conformal_offsets(nf: NeuralForecast, name: str, labels: pd.Index, level: float) -> np.ndarray | None:
+    """What the library's conformal interval adds to a point forecast: [N, H, 2], NaN for a series it has not seen."""
+    scores = getattr(nf, "_cs_df", None)
+    if scores is None or name not in scores.columns:
+        return None
+    known = pd.Index(pd.unique(scores[nf.id_col].to_numpy())).astype(str)
+    method = get_prediction_interval_method(nf.prediction_intervals.method)
+    zeros = np.zeros((len(known) * nf.h, 1))
+    bounds, _ = method(zeros, scores, name, nf.prediction_intervals.n_windows, len(known), nf.h, level=[level])
+    offsets = np.concatenate([bounds[:, 1:].reshape(-1, nf.h, 2), np.full((1, nf.h, 2), np.nan)])
+    return offsets[known.get_indexer(labels)]
+
+
+def lookback(model: BaseModel) -> int:
+    """Rows of history that one forecast reads."""
+    return int(model.inference_input_size if model.RECURRENT else model.input_size)
+
+
+def set_quantiles(model: BaseModel, quantiles: list[float] | None) -> None:
+    """Make a distribution give `quantiles`, or with None put any loss in the state that a plain `predict` does."""
+    model._set_quantiles(quantiles)
+    if quantiles is not None:
+        model.loss.has_predicted = False  # or the next `predict` would reset them
+
+
+def seed_as_predict_does(model: BaseModel) -> None:
+    """Put torch's generator where `predict` has it at its first batch, so that samples are the same."""
+    torch.default_generator.manual_seed(model.random_seed)
+    if model.device.type == "cuda":
+        torch.cuda.manual_seed(model.random_seed)
+    torch.empty((), dtype=torch.int64).random_()  # the draw that its DataLoader makes
+
+
+def predict_step(model: BaseModel, inputs: Inputs) -> Tensor:
+    """The model's own prediction step, with no Trainer: [N, C, W * (L + H)] -> [N, W, H, outputs].
+
+    Each series' W windows lie end to end and are stepped over whole, so no two of them share a row.
+    """
+    series, _, rows = inputs.temporal.shape
+    size = lookback(model) + model.h
+    vars(model).update(test_size=rows - lookback(model), predict_step_size=size, explain=False)
+    batch = {**inputs._asdict(), "y_idx": 0}
+    batch["temporal"] = inputs.temporal.to(model.device)
+    batch["static"] = None if inputs.static is None else inputs.static.to(model.device)
+    with torch.inference_mode():
+        out = model.predict_step(batch, 0).float().cpu()
+    if model.MULTIVARIATE:
+        out = out.movedim(2, 0)
+    return out.reshape(series, rows // size, model.h, -1)
+
+
+def cross_validate(nf: NeuralForecast, inputs: Inputs, n_windows: int, step_size: int) -> pd.DataFrame:
+    """`cross_validation` of the fitted models on whole series, which are already scaled and encoded."""
+    series, _, rows = inputs.temporal.shape
+    twin = copy.copy(nf)
+    twin.scalers_, twin.prediction_intervals = {}, None
+    twin.uids, twin.ds = pd.Series(range(series)), np.tile(np.arange(rows), series)
+    twin.dataset = TimeSeriesDataset(
+        temporal=inputs.temporal.mT.flatten(0, 1),
+        temporal_cols=inputs.temporal_cols,
+        indptr=rows * np.arange(series + 1),
+        y_idx=0,
+        static=inputs.static,
+        static_cols=inputs.static_cols,
+    )
+    return twin.cross_validation(n_windows=n_windows, step_size=step_size, use_fitted=True)

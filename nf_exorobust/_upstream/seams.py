@@ -1,0 +1,75 @@
+"""Where our code joins the training of a neuralforecast model."""
+
+from typing import Any
+
+from neuralforecast.common._scalers import masked_median, robust_statistics
+from torch import Tensor, nn
+
+from nf_exorobust._upstream import BaseModel, Batch
+
+
+def _lean_robust_statistics(x: Tensor, mask: Tensor, dim: int, eps: float) -> tuple[Tensor, Tensor]:
+    """The library's numbers. Its fallback to the standard deviation is computed only for windows that need it."""
+    median = masked_median(x, mask, dim)
+    spread = masked_median((x - median).abs(), mask, dim)
+    flat = (spread == 0).flatten(1).any(1)
+    spread += eps
+    if flat.any():
+        spread[flat] = robust_statistics(x[flat], mask[flat], dim, eps)[1]
+    return median, spread
+
+
+def speed_up_scaler(model: BaseModel) -> None:
+    """Make the robust scaler cheaper, without changing what it gives."""
+    if model.scaler.compute_statistics is robust_statistics:
+        model.scaler.compute_statistics = _lean_robust_statistics
+
+
+class Seams:
+    """Routes `BaseModel`'s private window pipeline through hooks with public names."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        later = (base for base in cls.__mro__[cls.__mro__.index(Seams) + 1 :] if "_create_windows" in vars(base))
+        cls._stock_windows = next(later, BaseModel) is BaseModel  # type: ignore[attr-defined]
+
+    def _create_windows(self: Any, batch: Batch, step: str) -> tuple[Any, ...]:
+        stock = super()._create_windows  # type: ignore[misc]
+        if not self._stock_windows:  # the user's class builds its own
+            return stock(batch, step)
+        if step == "train":
+            return self.training_windows(batch)
+        if self.MULTIVARIATE:
+            return stock(batch, step)
+        self.MULTIVARIATE = True  # this layout is a view of the batch; the univariate one copies every window
+        try:
+            view = stock(batch, step)[0]  # [W, L + H, C, N]
+        finally:
+            del self.MULTIVARIATE
+        return self.inference_windows(batch, view)
+
+    def _sample_windows(self: Any, windows_temporal: Any, *args: Any, **kwargs: Any) -> Batch:
+        windows = super()._sample_windows(windows_temporal, *args, **kwargs)  # type: ignore[misc]
+        return {**windows, "source": windows_temporal}
+
+    def _normalization(self: Any, windows: Batch, y_idx: int) -> Batch:
+        return self.scale_windows(windows, y_idx)
+
+    def stock_scaling(self, windows: Batch, y_idx: int) -> Batch:
+        """Apply the model's own `scaler_type`."""
+        return super()._normalization(windows, y_idx)  # type: ignore[misc]
+
+    def _parse_windows(self: Any, batch: Batch, windows: Batch) -> tuple[Any, ...]:
+        *target, hist, futr, static = super()._parse_windows(batch, windows)  # type: ignore[misc]
+        return (*target, *self.mask_feeds(hist, futr), static)
+
+    def _lookup_embedding(self: Any, emb: nn.Embedding, idx: Tensor) -> Tensor:
+        if self.unknown_is_dropped(emb):
+            return emb(idx) * (idx != 0).unsqueeze(-1)
+        return super()._lookup_embedding(emb, idx)  # type: ignore[misc]
+
+
+def detach_leftovers(model: nn.Module) -> None:
+    """Free the tensors that the last training step left attached to its graph. `deepcopy` and `save` refuse them."""
+    for module in model.modules():
+        vars(module).update({k: v.detach() for k, v in vars(module).items() if isinstance(v, Tensor) and not v.is_leaf})

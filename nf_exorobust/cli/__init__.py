@@ -1,0 +1,24 @@
+"""The `exorobust` command: a file for each command. Slow imports wait until one runs."""
+
+import typer
+
+from nf_exorobust.cli.audit import audit
+from nf_exorobust.cli.benchmark import benchmark
+from nf_exorobust.cli.demo import demo
+from nf_exorobust.cli.fit import fit
+from nf_exorobust.cli.predict import predict
+
+app = typer.Typer(
+    help="Forecast with covariate feeds that break.\n\nExit codes: 0 healthy, 3 degraded, 1 failed, 2 wrong usage.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (demo, benchmark, fit, predict, audit):
+    app.command()(command)
+
+
+def main() -> None:
+    """Run the command."""
+    app()

@@ -1,0 +1,67 @@
+"""`exorobust fit`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from nf_exorobust.cli.options import (
+    DayFirst,
+    Decimal,
+    Encoding,
+    Files,
+    Id,
+    Json,
+    Time,
+    Timezone,
+    split_levels,
+    split_names,
+)
+from nf_exorobust.cli.output import working
+
+
+def fit(
+    files: Files,
+    target: Annotated[str, Option(help="The column to forecast. Several make one series each.")],
+    h: Annotated[int, Option(min=1, help="Rows to forecast.")],
+    out: Annotated[Path, Option(help="The folder to save the guard in.")],
+    future: Annotated[str | None, Option(help="Covariates known over the horizon, such as load,wind.")] = None,
+    past: Annotated[str | None, Option(help="Covariates known only up to now.")] = None,
+    static: Annotated[str | None, Option(help="Covariates that are fixed for each series.")] = None,
+    trusted: Annotated[
+        str | None, Option(help="Covariates that are your own plans or calendars, and so are used as given.")
+    ] = None,
+    model: Annotated[
+        str, Option(help="One of ours, or a neuralforecast model, which gets fault training.")
+    ] = "SteadyEx",
+    input_size: Annotated[int | None, Option(min=2, help="Rows of history to read. Default: seven horizons.")] = None,
+    val_size: Annotated[int | None, Option(min=1, help="Last rows kept for calibration. Default: 15%.")] = None,
+    max_steps: Annotated[int | None, Option(min=1, help="Training steps.")] = None,
+    level: Annotated[str, Option(help="Interval levels.")] = "80",
+    seed: Annotated[int, Option(min=0, help="Same seed, same model.")] = 1,
+    freq: Annotated[str | None, Option(help="A pandas frequency, if it is not found.")] = None,
+    time: Time = None,
+    ids: Id = None,
+    dayfirst: DayFirst = None,
+    decimal: Decimal = None,
+    timezone: Timezone = None,
+    encoding: Encoding = None,
+    as_json: Json = False,
+) -> None:
+    """Train a model on a file, calibrate a guard and save both."""
+    levels = split_levels(level) or []
+    with working("training", as_json) as progress:
+        from nf_exorobust.cli.files import Reading
+        from nf_exorobust.cli.training import Recipe, train
+        from nf_exorobust.report.verdict import advice
+
+        reading = Reading(split_names(target), time, split_names(ids) or None, dayfirst, decimal, timezone, encoding)
+        roles = split_names(future), split_names(past), split_names(static), split_names(trusted)
+        recipe = Recipe(model, h, *roles, freq, input_size, val_size, max_steps, seed)
+        done = train(files, out, reading, recipe, levels, progress)
+    if as_json:
+        return print(json.dumps({"state": "healthy", **done}))
+    print(f"Saved {done['model']} in {out}: {done['series']} series, {done['rows']:,} rows at freq {done['freq']}.")
+    holes = [f"Filled {count:,} holes in {name}." for name, count in done["holes_filled"].items()]
+    print(*holes, *advice(done["fallbacks"]), sep="\n")

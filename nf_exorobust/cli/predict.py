@@ -1,0 +1,83 @@
+"""`exorobust predict`."""
+
+import json
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from nf_exorobust.cli.options import (
+    DayFirst,
+    Decimal,
+    Encoding,
+    Folder,
+    Id,
+    Json,
+    Time,
+    Timezone,
+    keep_inputs,
+    split_levels,
+    split_names,
+)
+from nf_exorobust.cli.output import DEGRADED, records, working
+
+
+class FailOn(StrEnum):
+    """The severities of the status, least first, and one beyond them all."""
+
+    MINOR = "minor"
+    MAJOR = "major"
+    CRITICAL = "critical"
+    NEVER = "never"
+
+
+def predict(
+    folder: Folder,
+    history: Annotated[Path, Argument(help="The target and the feeds up to now.")],
+    future: Annotated[Path | None, Argument(help="The feeds over the horizon. It may be empty or absent.")] = None,
+    more: Annotated[list[Path] | None, Option("--with", help="Another file of history. May be repeated.")] = None,
+    out: Annotated[Path | None, Option(help="Write the forecast here, and not to stdout.")] = None,
+    status: Annotated[Path | None, Option(help="Write the status here. Default: beside --out.")] = None,
+    day: Annotated[str | None, Option(help="Forecast this local day: today, tomorrow or a date.")] = None,
+    start: Annotated[str | None, Option(help="The first time to forecast, such as '2024-10-27 06:00'.")] = None,
+    end: Annotated[str | None, Option(help="The last time to forecast. A date includes its whole day.")] = None,
+    fail_on: Annotated[FailOn, Option(help="The least severity that exits with 3.")] = FailOn.MINOR,
+    level: Annotated[str | None, Option(help="Interval levels. Default: those of fit.")] = None,
+    time: Time = None,
+    ids: Id = None,
+    dayfirst: DayFirst = None,
+    decimal: Decimal = None,
+    timezone: Timezone = None,
+    encoding: Encoding = None,
+    as_json: Json = False,
+) -> None:
+    """Write a guarded forecast and its status. Exits with 3 if anything had to be repaired."""
+    if day and (start or end):
+        raise typer.BadParameter("Give --day, or --start and --end, but not both.")
+    levels, histories = split_levels(level), [history, *(more or [])]
+    status = status or (out and out.with_name(f"{out.stem}.status.csv"))
+    keep_inputs([out, status], [*histories, future])
+    with working("", as_json):
+        from nf_exorobust.cli.files import Reading
+        from nf_exorobust.cli.forecasting import forecast_files
+        from nf_exorobust.data.storage import csv_text, write_atomically
+
+        reading = Reading(None, time, split_names(ids) or None, dayfirst, decimal, timezone, encoding)
+        forecast, problems = forecast_files(folder, histories, future, reading, levels, day or start, day or end)
+        for path, table in ((status, problems), (out, forecast)):
+            if path:
+                write_atomically(path, csv_text(table).encode())
+    state = "degraded" if len(problems) else "healthy"
+    worst = max(problems["severity"], key=list(FailOn).index, default=None)
+    if as_json:
+        print(
+            json.dumps({"state": state, "severity": worst, "forecast": records(forecast), "status": records(problems)})
+        )
+    else:
+        print("" if out else csv_text(forecast), end="")
+        print(state + (f"\n{problems.to_string(index=False, max_rows=40)}" if len(problems) else ""), file=sys.stderr)
+    fails = worst is not None and list(FailOn).index(worst) >= list(FailOn).index(fail_on)
+    raise typer.Exit(DEGRADED if fails else 0)

@@ -1,0 +1,52 @@
+"""What `exorobust audit` does with its files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from nf_exorobust.cli.files import Reading, named_as_fitted, read_history
+from nf_exorobust.data.holdout import step_for, unseen_rows
+from nf_exorobust.data.holes import fill_on_grid
+from nf_exorobust.data.panel import read_panel
+from nf_exorobust.evaluation import Results, audit
+from nf_exorobust.evaluation.bare import OWN_FLOOR
+from nf_exorobust.models import SteadyEx
+from nf_exorobust.serving import FeedGuard
+from nf_exorobust.serving.rehearsal import Progress
+
+WINDOWS, COSTLY_WINDOWS = 2000, 30
+DEFAULT_LEVEL = 80
+
+
+def audit_files(
+    folder: Path,
+    files: Sequence[Path],
+    reading: Reading,
+    faults: list[str],
+    trusted: list[str],
+    test_size: int | None,
+    step_size: int | None,
+    progress: Progress,
+) -> Results:
+    """Audit a saved guard on the rows of the files that its models did not train on."""
+    guard = FeedGuard.load(folder)
+    known, h = guard.calibration, guard.calibration.timing.h
+    df = fill_on_grid(read_history(files, known.columns.feeds, reading.over(guard)), known.grid)
+    df = named_as_fitted(df, guard)
+    if test_size is None:
+        panel = read_panel(df, known.columns, known.grid, [known.static_table()])
+        test_size = max(unseen_rows(panel, known.trained, known.input_size), h)
+    windows = COSTLY_WINDOWS if guard.forecaster.needs.costly else WINDOWS
+    step_size = step_size or step_for(test_size - h, df[known.columns.id].nunique(), windows, known.timing.reach)
+    floors = (repr(model) + OWN_FLOOR for model in guard.nf.models if isinstance(model, SteadyEx) and model.feeds)
+    return audit(
+        guard,
+        df,
+        test_size,
+        step_size,
+        faults,
+        trusted=trusted,
+        floor=next(floors, None),
+        level=guard.level[0] if guard.level else DEFAULT_LEVEL,
+        name=files[0].stem,
+        progress=progress,
+    )

@@ -1,0 +1,156 @@
+"""A smooth feed that leaps to another level and stays there, as a total does when one of its parts is lost."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from nf_exorobust.detection import rows
+from nf_exorobust.detection.check import Check, Problem, Timing
+from nf_exorobust.detection.normal import Normal
+
+LEAP_MARGIN = 1.5  # times the largest usual step
+HUGE_LEAP = 2  # times more again
+STANDS_OUT = 5  # times the window's own mean step, so that noise is no leap
+PRICE_CUT = 0.35  # a feed that barely moves may be a price, and may change by this share of its level
+SMOOTH = 0.6  # a mean step of under this many standard deviations
+STAYS = 0.5  # share of the leap by which the level must move
+WANDER_BLOCKS = 7  # levels are compared over up to this many blocks
+WANDER_QUANTILE = 0.95
+STEADY = 0.25  # a level that wanders by less than this share of itself
+SUNK = 0.7  # share of its lowest level under which a steady feed is broken, even if the leap is out of sight
+SHORTEST_BLOCK = 3
+
+
+class _Levels(NamedTuple):
+    """Means over stretches of some rows."""
+
+    total: np.ndarray
+    count: np.ndarray
+
+    @classmethod
+    def of(cls, x: np.ndarray) -> "_Levels":
+        known = ~np.isnan(x)
+        return cls(rows.running_total(np.where(known, x, 0)), rows.running_total(known))
+
+    def between(self, row: np.ndarray, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
+        start, stop = start.clip(min=0), stop.clip(max=self.total.shape[1] - 1)
+        count = self.count[row, stop] - self.count[row, start]
+        return (self.total[row, stop] - self.total[row, start]) / np.where(count > 0, count, np.nan)
+
+
+class _Onsets(NamedTuple):
+    """The starts of faults."""
+
+    row: np.ndarray
+    time: np.ndarray
+    direction: np.ndarray  # 1 for up, -1 for down
+    level_before: np.ndarray
+
+
+@dataclass(frozen=True)
+class JumpCheck(Check):
+    """Finds a leap to a new level, and follows it until the feed leaps back or its level could be the old one.
+
+    A level is the mean over one delivery, or over the shortest season if that is longer.
+
+    Attributes:
+        leap: A larger step is a leap. Infinite for a target, a plan, a counter and a rough or short feed.
+        lowest_level: The lowest level seen.
+        highest_level: The highest mean of a delivery.
+        wander: How far the level moves by itself within a few such blocks.
+    """
+
+    leap: np.ndarray
+    lowest_level: np.ndarray
+    highest_level: np.ndarray
+    wander: np.ndarray
+
+    @classmethod
+    def learn(cls, past: np.ndarray, normal: Normal, timing: Timing) -> Self:
+        levels = rows.blocks(past, _block(timing)).mean(axis=2)
+        moves = [np.abs(levels[:, lag:] - levels[:, :-lag]) for lag in range(1, WANDER_BLOCKS + 1)]
+        wander = rows.quantile(np.column_stack([*moves, np.full(len(past), np.nan)]), WANDER_QUANTILE)
+
+        # The weather wanders, and its fronts are rare and sudden, so there even the record step counts as usual.
+        step = np.abs(rows.steps(past))
+        usual_step = np.where(wander < STEADY * normal.level, normal.usual_step, rows.highest(step))
+        leap = np.fmax(LEAP_MARGIN * usual_step, normal.is_narrow * PRICE_CUT * normal.level)
+
+        smooth = rows.mean(step) < SMOOTH * normal.spread
+        exempt = normal.is_target | normal.stepwise | normal.rests | normal.counts_up | normal.is_short
+        exempt |= ~smooth | np.isnan(wander)
+        return cls(
+            leap=np.where(exempt, np.inf, leap),
+            lowest_level=np.where(exempt, -np.inf, rows.lowest(levels)),
+            highest_level=np.where(exempt, np.inf, rows.highest(rows.blocks(past, _delivery(timing)).mean(axis=2))),
+            wander=np.where(exempt, np.inf, wander),
+        )
+
+    def find(self, x: np.ndarray, timing: Timing, ahead: int) -> np.ndarray | None:
+        step, block = rows.steps(x), _block(timing)
+        sunk_limit = np.where(self.wander < STEADY * self.lowest_level, SUNK * self.lowest_level, -np.inf)
+        starts_sunk = _first_level(x, block) < sunk_limit
+        leaps = np.abs(step) > self.leap[:, None]
+        suspect = np.flatnonzero(leaps.any(axis=1) | starts_sunk)
+        if not len(suspect):
+            return None
+
+        step = step[suspect]
+        leaps = leaps[suspect] & (np.abs(step) > STANDS_OUT * rows.mean(np.abs(step))[:, None])
+        limits = JumpCheck(*(limit[suspect] for limit in vars(self).values()))
+        levels = _Levels.of(x[suspect])
+        onsets = limits._onsets(step, leaps, starts_sunk[suspect], levels, timing)
+        if not len(onsets.row):
+            return None
+        faults = rows.Runs(suspect[onsets.row], onsets.time, limits._ends(onsets, step, levels, block))
+        return Problem.LEVEL_JUMP.where(faults.paint(x.shape) & ~np.isnan(x))
+
+    def _onsets(
+        self, step: np.ndarray, leaps: np.ndarray, starts_sunk: np.ndarray, levels: _Levels, timing: Timing
+    ) -> _Onsets:
+        row, time = np.nonzero(leaps)
+        leap = step[row, time]
+        before = levels.between(row, time - _delivery(timing), time)
+        after = levels.between(row, time, time + _delivery(timing))
+        level_before = levels.between(row, time - _block(timing), time)
+        stays = (after - before) / leap > STAYS
+        # A leap from too high down, or up to a level seen before, is a recovery and no fault.
+        harmful = np.where(leap > 0, after > self.highest_level[row], before <= self.highest_level[row])
+        unlike_itself = (np.abs(after - before) > self.wander[row]) | (np.abs(leap) > HUGE_LEAP * self.leap[row])
+        real = stays & harmful & unlike_itself
+        sunk = np.flatnonzero(starts_sunk)
+        return _Onsets(
+            row=np.append(row[real], sunk),
+            time=np.append(time[real], np.zeros_like(sunk)),
+            direction=np.append(np.sign(leap[real]), -np.ones_like(sunk)),
+            level_before=np.append(level_before[real], self.lowest_level[sunk] + self.wander[sunk]),
+        )
+
+    def _ends(self, onsets: _Onsets, step: np.ndarray, levels: _Levels, block: int) -> np.ndarray:
+        """The time at which each fault is over, or the end of the window."""
+        times = np.arange(step.shape[1])
+        row, start, direction, level_before = (field[:, None] for field in onsets)
+        leaps_back = (-direction * step[onsets.row] > self.leap[row] / LEAP_MARGIN) & (times > start)
+        distance = direction * (levels.between(row, times - block, times) - level_before)
+        could_be_itself = (distance < self.wander[row]) & (times >= start + block)
+        over = leaps_back | could_be_itself
+        return np.where(over.any(axis=1), over.argmax(axis=1), len(times))
+
+
+def _first_level(x: np.ndarray, block: int) -> np.ndarray:
+    """The level at which each row begins, after any rows from before its series did."""
+    level = x[:, :block].mean(axis=1)
+    late = np.flatnonzero(np.isnan(x[:, 0]))
+    if len(late):
+        times = np.isnan(x[late]).argmin(axis=1)[:, None] + np.arange(block)
+        level[late] = x[late[:, None], times.clip(max=x.shape[1] - 1)].mean(axis=1)
+    return level
+
+
+def _delivery(timing: Timing) -> int:
+    return max(timing.h, SHORTEST_BLOCK)
+
+
+def _block(timing: Timing) -> int:
+    return max([_delivery(timing), *timing.seasons[:1]])

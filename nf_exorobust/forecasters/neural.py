@@ -1,0 +1,193 @@
+"""The adapter for a fitted `NeuralForecast`."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from neuralforecast import NeuralForecast
+
+from nf_exorobust._upstream import fitted
+from nf_exorobust.data.columns import TARGET, Columns
+from nf_exorobust.data.frames import MASK
+from nf_exorobust.data.holdout import Holdout
+from nf_exorobust.data.trained import TrainedRows
+from nf_exorobust.data.windows import Windows
+from nf_exorobust.forecasters import local_scaling
+from nf_exorobust.forecasters.protocol import Forecast, Gaps, Needs
+from nf_exorobust.models import Chronos, SteadyEx
+from nf_exorobust.training import trained_rows
+from nf_exorobust.training.quiet import quiet
+
+WINDOWS_PER_STEP = 1024
+# The library keeps each batch's scaling on the model, and samples from torch's one generator. So one batch runs at a
+# time in a process, on all of torch's threads.
+_ONE_AT_A_TIME = threading.RLock()
+
+
+@dataclass(frozen=True, eq=False)
+class NeuralForecaster:
+    """Runs the models' own prediction step on windows, with no Trainer.
+
+    Attributes:
+        nf: A private copy of the user's `NeuralForecast`.
+        models: Those of its models that this forecaster speaks for.
+    """
+
+    nf: NeuralForecast
+    models: tuple[Any, ...]
+
+    @classmethod
+    def of(cls, nf: NeuralForecast, level: float | None = None) -> "NeuralForecaster":
+        """Around a copy of `nf`. With `level`, models that forecast a distribution give that interval."""
+        twin = fitted.snapshot(nf)
+        for model in twin.models:
+            gives_level = level is not None and model.loss.is_distribution_output
+            fitted.set_quantiles(model, [(100 - level) / 200, (100 + level) / 200] if level and gives_level else None)
+        return cls(twin, tuple(twin.models))
+
+    @cached_property
+    def needs(self) -> Needs:
+        readers = [model for model in self.models if model.futr_exog_list or model.hist_exog_list]
+        return Needs(
+            h=self.nf.h,
+            input_size=max(map(fitted.lookback, self.models)),
+            freq=self.nf.freq,
+            columns=self._columns(),
+            gaps=min(map(_gaps, readers or self.models)),
+            joint=any(model.MULTIVARIATE for model in self.models),
+            scales_by_series=self.nf.local_scaler_type is not None,
+            costly=any(isinstance(model, Chronos) for model in self.models),
+        )
+
+    @cached_property
+    def members(self) -> Sequence["NeuralForecaster"]:
+        return [self] if len(self.models) == 1 else [replace(self, models=(model,)) for model in self.models]
+
+    def trained(self, held_out: int | None = None) -> TrainedRows | None:
+        return trained_rows(self.nf, held_out)
+
+    def fitted_times(self) -> pd.Index | None:
+        stored = fitted.stored_rows(self.nf)
+        return None if stored is None else pd.Index(stored.times)
+
+    def scaling(self, columns: Columns, series: Sequence[np.ndarray]) -> np.ndarray | None:
+        kind = self.nf.local_scaler_type
+        return None if kind is None else local_scaling.learn(kind, columns, series)
+
+    def predict(self, windows: Windows) -> dict[str, Forecast]:
+        forecasts = {}
+        for model in self.models:
+            read = windows.last(fitted.lookback(model))
+            with _running(model, windows.checked):
+                outputs = self._jointly(model, read) if model.MULTIVARIATE else self._one_by_one(model, read)
+            forecasts[repr(model)] = _named(model, self._in_raw_units(outputs, windows))
+        return forecasts
+
+    def cross_validate(self, holdout: Holdout) -> dict[str, Forecast]:
+        """Each model's forecasts [N, W, H] of the untouched windows, from the library's own `cross_validation`."""
+        panel, rows = holdout.panel, self.needs.input_size + holdout.rows_scored
+        whole_series = panel.windows(np.arange(holdout.n_series), panel.ends, behind=rows, ahead=0)
+        with _ONE_AT_A_TIME, quiet(), torch.random.fork_rng(devices=[]):
+            frame = fitted.cross_validate(self.nf, self._inputs(whole_series), holdout.n_windows, holdout.step)
+        forecasts = {}
+        for model in self.models:
+            outputs = frame[[repr(model) + suffix for suffix in model.loss.output_names]].to_numpy()
+            outputs = outputs.reshape(*holdout.truth.shape, -1)
+            forecasts[repr(model)] = _named(model, self._in_raw_units(outputs, whole_series))
+        return forecasts
+
+    def _columns(self) -> Columns:
+        def read_as(role: str) -> tuple[str, ...]:
+            return tuple(sorted({name for model in self.models for name in getattr(model, role, ())}))
+
+        nf, future = self.nf, read_as("futr_exog_list")
+        return Columns(
+            id=nf.id_col,
+            time=nf.time_col,
+            target=nf.target_col,
+            future=future,
+            past=tuple(name for name in read_as("hist_exog_list") if name not in future),
+            static=read_as("stat_exog_list"),
+            trusted=read_as("exo_exempt"),
+            categories={name: tuple(sorted(codes, key=codes.get)) for name, codes in nf.categorical_vocab_.items()},
+        )
+
+    def _one_by_one(self, model: Any, windows: Windows) -> np.ndarray:
+        # Samples are the same as those of `nf.predict` only if they are drawn in the same batches.
+        size = model.valid_batch_size if model.loss.is_distribution_output else WINDOWS_PER_STEP
+        batches = (windows.take(slice(start, start + size)) for start in range(0, len(windows), size))
+        return np.concatenate([fitted.predict_step(model, self._inputs(batch))[:, 0].numpy() for batch in batches])
+
+    def _jointly(self, model: Any, windows: Windows) -> np.ndarray:
+        if len(windows.roster.ids) != model.n_series:
+            raise ValueError(
+                f"{model!r} forecasts {model.n_series} series together, and was given {len(windows.roster.ids)}. "
+                "Give every series that it was fitted on."
+            )
+        inputs = self._inputs(windows)
+        per_series = len(windows) // model.n_series
+        end_to_end = inputs.temporal.unflatten(0, (model.n_series, per_series)).transpose(1, 2).flatten(2)
+        static = None if inputs.static is None else inputs.static[::per_series]
+        return fitted.predict_step(model, inputs._replace(temporal=end_to_end, static=static)).flatten(0, 1).numpy()
+
+    def _inputs(self, windows: Windows) -> fitted.Inputs:
+        columns, roster = windows.columns, windows.roster
+        temporal = np.concatenate([windows.values, windows.available[:, None]], axis=1, dtype=np.float32)
+        if roster.scaling is not None:
+            for column in np.flatnonzero(~columns.is_categorical):
+                statistics = roster.scaling[windows.series, column]
+                temporal[:, column] = local_scaling.scale(self.nf.local_scaler_type, statistics, temporal[:, column])
+        if not windows.present.all():
+            temporal.swapaxes(1, 2)[~windows.present] = 0  # as the library pads a short series
+        temporal_cols = _index((*columns.names, MASK))
+        if not columns.static:
+            return fitted.Inputs(torch.from_numpy(temporal), temporal_cols, None, None)
+        static = roster.static[windows.series].astype(np.float32)
+        for values, name in zip(static.T, columns.static, strict=True):
+            if name in self.nf.static_scalers_:
+                values[:] = local_scaling.scale_static(self.nf.static_scalers_[name], values)
+        return fitted.Inputs(
+            torch.from_numpy(temporal), temporal_cols, torch.from_numpy(static), _index(columns.static)
+        )
+
+    def _in_raw_units(self, outputs: np.ndarray, windows: Windows) -> np.ndarray:
+        scaling = windows.roster.scaling
+        if scaling is None:
+            return outputs
+        return local_scaling.unscale(self.nf.local_scaler_type, scaling[windows.series, TARGET], outputs)
+
+
+def _gaps(model: Any) -> Gaps:
+    if isinstance(model, Chronos):
+        return Gaps.ALL
+    return Gaps.FEEDS if isinstance(model, SteadyEx) else Gaps.NONE
+
+
+def _named(model: Any, outputs: np.ndarray) -> Forecast:
+    return Forecast.of({str(suffix): outputs[..., at] for at, suffix in enumerate(model.loss.output_names)})
+
+
+@lru_cache(maxsize=64)
+def _index(names: tuple[str, ...]) -> pd.Index:
+    """The library looks columns up many times a batch, which is quickest in an index that it has seen before."""
+    return pd.Index(names, dtype=object)
+
+
+@contextmanager
+def _running(model: Any, checked: bool) -> Iterator[None]:
+    """Have the model to ourselves, on the device that its Trainer would use, and leave the caller's generator be."""
+    on_gpu = model.trainer_kwargs.get("accelerator") in ("gpu", "cuda") and torch.cuda.is_available()
+    with _ONE_AT_A_TIME, ExitStack() as stack:
+        if on_gpu and model.device.type != "cuda":
+            model.cuda()
+        stack.enter_context(torch.random.fork_rng(devices=[model.device] if on_gpu else []))
+        if checked and isinstance(model, SteadyEx):
+            stack.enter_context(model.behind_a_guard())
+        fitted.seed_as_predict_does(model)
+        yield

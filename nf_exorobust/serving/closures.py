@@ -1,0 +1,106 @@
+"""Rows of the grid on which a series is closed. They are not forecast, and nothing is missing from them.
+
+A grid skips the closures that a model never saw. These are the others: those that were filled in for training.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nf_exorobust.data.columns import TARGET
+from nf_exorobust.data.grid import DAY, WEEKS_TO_SEE_A_CLOSURE, Grid
+from nf_exorobust.data.panel import Panel
+from nf_exorobust.data.windows import Roster, Windows
+from nf_exorobust.detection.rows import Runs
+
+RARELY_OPEN = 0.1  # share of the weeks, as for a few Sundays in Advent
+LONGEST_HOLIDAY = 4  # days
+HOLIDAYS_TO_SEE = 2  # absent days on a working calendar, or years in which one date is absent
+
+
+def closed_phases(panel: Panel, period: int) -> np.ndarray:
+    """The phases of the calendar's longest season in which each series is closed, [N, period]."""
+    grid, cells = panel.roster.grid, len(panel.sizes) * period
+    if not grid.seasons:
+        return np.zeros((len(panel.sizes), period), dtype=bool)
+    cell = panel.series * period + grid.phases(panel.positions, period)
+    has_target = panel.available & ~np.isnan(panel.values[TARGET])
+    rows, open_rows = (np.bincount(which, minlength=cells).reshape(-1, period) for which in (cell, cell[has_target]))
+    is_open_weekly = (open_rows > rows / 2).any(axis=1, keepdims=True)  # or it is only sparse
+    return (rows >= WEEKS_TO_SEE_A_CLOSURE) & (open_rows <= RARELY_OPEN * rows) & is_open_weekly
+
+
+@dataclass(frozen=True)
+class Holidays:
+    """Whole days that are absent now and then.
+
+    Attributes:
+        are_usual: Whether the series keep a working week and were absent on several other days.
+        dates: Dates that were absent in every year, as 1225 for 25 December.
+    """
+
+    are_usual: bool = False
+    dates: tuple[int, ...] = ()
+
+    @classmethod
+    def learn(cls, panel: Panel, has_closed_phases: bool) -> "Holidays":
+        """From the days on which no series has a row, or only filled ones."""
+        grid = panel.roster.grid
+        is_real = panel.available & (panel.copies > 0)
+        if _rows_per_day(grid) is None or is_real.all():
+            return cls()
+        local = grid.local(panel.roster.times(panel.series, panel.positions))
+        days, day_of_row = np.unique(local.normalize(), return_inverse=True)
+        is_absent = np.bincount(day_of_row, is_real) == 0
+        date, weekday = np.zeros((2, len(days)), dtype=int)
+        date[day_of_row], weekday[day_of_row] = 100 * local.month + local.day, local.day_of_week
+
+        is_working_day = (np.bincount(weekday, ~is_absent, minlength=7) > 0)[weekday]
+        is_holiday = is_absent & is_working_day
+        keeps_working_week = grid.open_days < 7 or has_closed_phases
+        dates, years = np.unique(date[is_holiday], return_counts=True)
+        yearly = dates[(years >= HOLIDAYS_TO_SEE) & ~np.isin(dates, date[~is_absent])]
+        return cls(bool(keeps_working_week and is_holiday.sum() >= HOLIDAYS_TO_SEE), tuple(yearly.tolist()))
+
+    def on_dates(self, roster: Roster, series: np.ndarray, positions: np.ndarray, vacant: np.ndarray) -> np.ndarray:
+        """Which `vacant` rows [B, T] fall on one of `dates`."""
+        found = np.zeros_like(vacant)
+        if self.dates and vacant.any():
+            local = roster.grid.local(roster.times(series[np.nonzero(vacant)[0]], positions[vacant]))
+            found[vacant] = np.isin(100 * local.month + local.day, self.dates)
+        return found
+
+    def between_rows(self, grid: Grid, vacant: np.ndarray) -> np.ndarray:
+        """Which `vacant` rows [B, T] make up a few whole days, with other rows on both sides."""
+        per_day = _rows_per_day(grid)
+        if not self.are_usual or per_day is None or not vacant.any():
+            return np.zeros_like(vacant)
+        runs = Runs.of(vacant)
+        whole_days = (runs.length % per_day == 0) & (runs.length <= LONGEST_HOLIDAY * per_day)
+        return runs.where(whole_days & (runs.stop < vacant.shape[1])).paint(vacant.shape)
+
+
+def closed_rows(windows: Windows, given: np.ndarray, phases: np.ndarray, holidays: Holidays) -> np.ndarray:
+    """The rows [B, T] on which each window's series is closed.
+
+    Args:
+        windows: As they came.
+        given: The rows that the user's frames have, [B, T].
+        phases: `closed_phases` of the roster's series.
+        holidays: The holidays.
+    """
+    if not phases.any() and holidays == Holidays():
+        return np.zeros_like(given)
+    grid, positions, history = windows.roster.grid, windows.positions, slice(windows.behind)
+    has_target = windows.available & ~np.isnan(windows.values[:, TARGET])
+    closed = phases[windows.series[:, None], grid.phases(positions, phases.shape[1])] & ~has_target
+    vacant = windows.present & ~(given & windows.available)
+    closed |= holidays.on_dates(windows.roster, windows.series, positions, vacant)
+    closed[:, history] |= holidays.between_rows(grid, vacant[:, history])
+    return closed & windows.present
+
+
+def _rows_per_day(grid: Grid) -> int | None:
+    if grid.slots_per_week is None:
+        return None
+    return DAY // grid.step if grid.open_slots is None else max(1, len(grid.open_slots) // grid.open_days)

@@ -1,0 +1,91 @@
+"""The one path from windows to guarded forecasts. Serving, calibration and audits all take it.
+
+frames -> windows -> detect -> repair -> Forecaster.predict -> intervals
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nf_exorobust.data.columns import TARGET
+from nf_exorobust.data.panel import Panel
+from nf_exorobust.data.windows import Windows
+from nf_exorobust.detection import Detector
+from nf_exorobust.forecasters import Forecast, Forecaster
+from nf_exorobust.forecasters.protocol import Interval
+from nf_exorobust.serving.calibration import Calibration
+from nf_exorobust.serving.closures import closed_rows
+from nf_exorobust.serving.findings import Findings, Request, examine
+from nf_exorobust.serving.intervals import Intervals, volatility
+from nf_exorobust.serving.profile import Profile
+from nf_exorobust.serving.repair import repair
+from nf_exorobust.serving.rolling import Answer, roll
+
+MAX_HORIZONS = 14  # how far beyond its last good target a series is forecast
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """What became of B windows.
+
+    Attributes:
+        found: What was wrong with them.
+        served: Which of them have a forecast, [B].
+        answers: Each model's forecasts, by its name.
+        volatility: The yardstick of their errors, [B].
+    """
+
+    found: Findings
+    served: np.ndarray
+    answers: dict[str, Answer]
+    volatility: np.ndarray
+
+    @property
+    def lead(self) -> np.ndarray:
+        """How many rows after its last good target each row ahead lies, counting from 1. [B, ahead]."""
+        return self.found.lag[:, None] + np.arange(1, self.found.windows.ahead + 1)
+
+    def interval(self, name: str, errors: Intervals, level: float) -> Interval:
+        """The calibrated interval around one model's point forecasts."""
+        point = self.answers[name].forecast.point
+        half = errors.half_widths(level, self.found.losses, self.lead) * self.volatility[:, None]
+        return Interval(point - half, point + half, level)
+
+    def widened(self, name: str, errors: Intervals) -> Forecast:
+        """One model's own outputs, with its quantiles moved out as far as a calibrated interval would be."""
+        forecast = self.answers[name].forecast
+        if not forecast.quantiles:
+            return forecast
+        factor, centre = errors.widening(self.found.losses, self.lead), forecast.extras.get("-median", forecast.point)
+        moved = {suffix: centre + factor * (forecast.extras[suffix] - centre) for suffix in forecast.quantiles}
+        extras = {suffix: np.where(factor > 1, values, forecast.extras[suffix]) for suffix, values in moved.items()}
+        return Forecast(forecast.point, {**forecast.extras, **extras})
+
+
+def backtest_request(panel: Panel, windows: Windows, known: Calibration, profile: Profile) -> Request:
+    """The request that windows cut from a whole panel stand for: one horizon, right after the history."""
+    copies = panel.cut(panel.copies, windows.series, windows.origin - windows.behind, windows.present.shape[1], 0)
+    closed = closed_rows(windows, copies > 0, profile.closed, known.holidays)
+    return Request(windows, np.full(len(windows), windows.ahead), closed, unsent=np.zeros_like(closed))
+
+
+def run(forecaster: Forecaster, known: Calibration, profile: Profile, request: Request, judge: bool = True) -> Outcome:
+    """Detect, repair and forecast. `profile` is that of the windows' roster."""
+    found = examine(request, Detector(profile.limits, known.timing), known.input_size, judge)
+    within_reach = found.lag + request.asked <= MAX_HORIZONS * known.timing.h
+    served = found.has_target & within_reach & (request.asked > 0)
+    answers: dict[str, Answer] = {}
+    if served.any():
+        for member in forecaster.members:
+            repaired = repair(found, profile, known.policy, known.timing, member.needs.gaps)
+            answers |= roll(member, repaired, found.lag * served, request.asked * served, known.timing)
+    return Outcome(found, served, answers, _volatility(found, profile, known.input_size))
+
+
+def _volatility(found: Findings, profile: Profile, input_size: int) -> np.ndarray:
+    """Of the lookback that ends with the last good target."""
+    windows = found.windows
+    y = np.where(windows.available, windows.values[:, TARGET], np.nan)
+    rows = (windows.behind - found.lag)[:, None] + np.arange(-input_size, 0)
+    lookback = np.where(rows >= 0, np.take_along_axis(y, rows.clip(min=0), axis=1), np.nan)
+    return volatility(lookback, profile.target_sd[windows.series])
