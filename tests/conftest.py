@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from support import save_tiny_chronos
 
 from nf_exorobust.training.quiet import quiet
 
@@ -23,3 +24,9 @@ def data_dir():
     if not folder or not Path(folder).is_dir():
         pytest.skip("NF_EXOROBUST_DATA does not name a folder of data sets")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny_chronos(tmp_path_factory):
+    pytest.importorskip("chronos")
+    return save_tiny_chronos(tmp_path_factory.mktemp("chronos"))

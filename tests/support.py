@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from neuralforecast import NeuralForecast
 
 from nf_exorobust import synthetic_market
@@ -81,3 +82,42 @@ def python(code, *args):
     done = subprocess.run([sys.executable, "-c", code, *map(str, args)], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     return done.stdout
+
+
+def price_model(history, futr_df):
+    """Nearly the synthetic market's own formula, moved to the last day's level. It leans hard on both feeds."""
+
+    def formula(rows):
+        net = (rows["load"] - rows["wind"] - 40_000) / 10_000
+        return 12 * net + 2 * net**2
+
+    level = (
+        (history["y"] - formula(history)).groupby(history["unique_id"]).tail(24).groupby(history["unique_id"]).mean()
+    )
+    return futr_df[["unique_id", "ds"]].assign(M=formula(futr_df) + futr_df["unique_id"].map(level))
+
+
+def mean_model(history, futr_df):
+    """Each series' mean, plus the sum of the numeric future feeds, so that a test can see what it was given."""
+    feeds = futr_df.drop(columns=["unique_id", "ds"]).select_dtypes("number").sum(axis=1)
+    return futr_df[["unique_id", "ds"]].assign(
+        M=futr_df["unique_id"].map(history.groupby("unique_id")["y"].mean()) + feeds
+    )
+
+
+def problems(status):
+    return set(zip(status["feed"], status["problem"], strict=True))
+
+
+def save_tiny_chronos(folder):
+    """A Chronos-2 of random weights."""
+    from chronos.chronos2 import Chronos2CoreConfig, Chronos2Model
+
+    patches = {"input_patch_size": 8, "input_patch_stride": 8, "output_patch_size": 8, "max_output_patches": 8}
+    quantiles = [0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99]
+    config = Chronos2CoreConfig(d_model=16, d_kv=8, d_ff=16, num_layers=1, num_heads=2, initializer_factor=1.0)
+    config.chronos_config = {"context_length": 512, "quantiles": quantiles, "use_reg_token": True, **patches}
+    config.chronos_pipeline_class = "Chronos2Pipeline"
+    torch.manual_seed(0)
+    Chronos2Model(config).save_pretrained(folder)
+    return folder

@@ -9,7 +9,7 @@ import pytest
 from support import market
 from typer.testing import CliRunner
 
-from nf_exorobust import Results
+from nf_exorobust import FeedGuard, Results
 from nf_exorobust.cli import app
 
 TABLE = market(30).drop(columns="unique_id").rename(columns={"ds": "date", "y": "price"})
@@ -51,6 +51,49 @@ def test_a_broken_future_is_degraded(folder, text):
     document = json.loads(result.stdout)
     assert document["state"] == "degraded" and len(document["forecast"]) == len(pd.read_csv("out.csv")) == 24
     assert "wind" in set(pd.read_csv("out.status.csv")["feed"])
+
+
+def test_a_day_is_forecast_whatever_the_files_hold(folder):
+    TABLE[:-38].to_csv("morning.csv", index=False)
+    TABLE.drop(columns="price").to_csv("feeds.csv", index=False)
+    command = ["predict", folder / "model", "morning.csv", "feeds.csv", "--json"]
+    document = json.loads(run(*command, "--day", "2024-01-30", code=3).stdout)
+    assert [row["ds"] for row in document["forecast"]] == [time.isoformat() for time in TABLE["date"][-24:]]
+    assert [(row["problem"], row["steps"]) for row in document["status"]] == [("stale_target", 14)]
+    assert document["severity"] == "minor"
+    hours = ["--start", "2024-01-30 06:00", "--end", "2024-01-30 08:00"]
+    assert len(json.loads(run(*command, *hours, "--fail-on", "major").stdout)["forecast"]) == 3
+    run(*command[:3], "--day", "2024-01-30", "--fail-on", "major", code=3)
+    assert "stale_target" in run(*command, "--day", "tomorrow", code=1).stderr
+
+
+def test_tomorrow_is_the_users_and_a_late_price_file_is_named():
+    today = pd.Timestamp.now("Pacific/Kiritimati").normalize()
+    hours = pd.date_range(end=today + pd.Timedelta(hours=47), periods=len(TABLE), freq="h")
+    table = TABLE.assign(date=hours.tz_localize(None))
+    table[:-48][["date", "price"]].to_csv("prices.csv", index=False)
+    table.drop(columns="price").to_csv("feeds.csv", index=False)
+    run("fit", "prices.csv", "feeds.csv", *FIT, "--timezone", "Pacific/Kiritimati", "--trusted", "load", "--out", "m")
+    assert FeedGuard.load("m").trusted == FeedGuard.load("m").forecaster.needs.columns.trusted == ("load",)
+    for period, rows in ((["--day", "tomorrow"], 24), ([], 48)):
+        result = run("predict", "m", "prices.csv", "--with", "feeds.csv", *period, code=3)
+        assert list(pd.read_csv(io.StringIO(result.stdout))["ds"]) == list(map(str, hours[-rows:]))
+        assert "stale_target" in result.stderr and "missing" not in result.stderr
+
+
+def test_a_shop_that_closes_on_sundays_and_gains_an_item():
+    days = pd.date_range("2024-01-01", periods=280)
+    df = market(10, n_series=3).assign(ds=list(days[days.day_of_week < 6]) * 3)
+    df = df.assign(
+        agency=df.pop("unique_id").map({"market_0": "A", "market_1": "B", "market_2": "A"}), sku=df.index // 240
+    )
+    df[:480].to_csv("old.csv", index=False)
+    df.assign(y=df["y"].mask(df.index % 240 >= 234)).to_csv("now.csv", index=False)
+    roles = ["--target", "y", "--future", "load", "--id", "agency,sku", "--static", "agency"]
+    run("fit", "old.csv", *roles, "--h", 6, "--max-steps", 2, "--out", "m")
+    document = json.loads(run("predict", "m", "now.csv", "--json", code=3).stdout)
+    assert [(row["unique_id"], row["problem"]) for row in document["status"]] == [("A/2", "new_series")]
+    assert [row["ds"] for row in document["forecast"]] == [day.isoformat() for day in df["ds"][-6:]] * 3
 
 
 def test_audit_writes_the_report(folder):
@@ -97,6 +140,9 @@ def test_a_stock_model_on_a_panel_with_holes_text_and_static_columns():
         (["predict", "{}/model", "{}/future.csv"], 1, "no column 'price'"),
         (["predict", "{}/model", "{}/history.csv", "--out", "{}/history.csv"], 2, "overwrite"),
         (["predict", "{}/model", "{}/history.csv", "--level", "high"], 2, "percentages"),
+        (["predict", "{}/model", "{}/history.csv", "--day", "today", "--end", "2024-01-01"], 2, "not both"),
+        (["predict", "{}/model", "{}/history.csv", "--day", "Friday"], 1, "must be a time such as"),
+        (["fit", "{}/history.csv", *FIT, "--out", "m", "--trusted", "sun"], 1, "not in --future"),
         (["audit", "{}/model", "{}/history.csv", "--test-size", "400"], 1, "trained on"),
         (["benchmark", "--preset", "huge"], 1, "Unknown preset"),
     ],
@@ -113,6 +159,9 @@ def test_smard_exports_from_download_to_forecast(data_dir):
     run("fit", prices, generation, *roles, "--out", "m", "--timezone", "Europe/Berlin")
     Path("prices.csv").write_bytes(b"".join(prices.read_bytes().splitlines(keepends=True)[:-24]))
     assert "2024-12-31 00:00:00+01:00" in run("predict", "m", "prices.csv", "--with", generation).stdout
+    for day, hours in (("2024-03-31", 23), ("2024-10-27", 25)):
+        forecast = pd.read_csv(io.StringIO(run("predict", "m", prices, generation, "--day", day).stdout))
+        assert len(forecast) == hours and forecast["ds"].str.startswith(day).all()
 
 
 def test_benchmark_prints_the_studys_tables(data_dir):

@@ -68,13 +68,20 @@ def test_demo():
         ("steadyex_study", "lookback --markets DE --step-size 500", "L=672"),
         ("steadyex_study", "intervals --markets DE --step-size 500", "coverage"),
         ("steadyex_study", "domains --step-size 500", "stallion"),
-        ("guard_study", "--markets Rapel --alarms-on ''", "recovering"),
+        (
+            "guard_study",
+            "--markets DE --models NHITS,LightGBM,Chronos-2 --max-steps 2 --chronos {chronos}",
+            "LightGBM+guard",
+        ),
+        ("lightgbm_guard", "--days 60 --trees 20", "unit_change"),
+        ("detection_study", "--only walmart", "Alarms about values"),
         ("paper_study", "--datasets Rapel", "Additive"),
         ("paper_study", f"--scores {ROOT / 'docs/scores/quick.csv'}", "holds"),
     ],
 )
-def test_example(data_dir, monkeypatch, capsys, script, options, expected):
-    monkeypatch.setattr(sys, "argv", [script, *shlex.split(options)])
+def test_example(data_dir, monkeypatch, capsys, tiny_chronos, script, options, expected):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    monkeypatch.setattr(sys, "argv", [script, *shlex.split(options.format(chronos=tiny_chronos))])
     with pytest.raises(SystemExit) as stopped:
         runpy.run_path(str(ROOT / f"examples/{script}.py"), run_name="__main__")
     printed = capsys.readouterr().out

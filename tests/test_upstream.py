@@ -11,8 +11,7 @@ from ray._private import services
 from support import H, L, fitted, market, split, tiny
 
 from nf_exorobust import _upstream
-from nf_exorobust._upstream import fitted as inside, ray, seams
-from nf_exorobust._upstream import BaseModel
+from nf_exorobust._upstream import BaseModel, ray, seams
 from nf_exorobust.training.dropout import STOCK_WITH_DROPOUT
 
 SEAMS = {
@@ -28,9 +27,13 @@ SEAMS = {
     ("function", "parameters"),
     [
         *((getattr(BaseModel, name), parameters) for name, parameters in SEAMS.items()),
-        (NeuralForecast._prepare_fit, "self df static_df id_col time_col target_col"),
-        (NeuralForecast._scalers_fit_transform, "self dataset"),
-        (NeuralForecast._scalers_transform, "self dataset"),
+        (BaseModel._set_quantiles, "self quantiles"),
+        (BaseModel.predict_step, "self batch batch_idx"),
+        (
+            NeuralForecast._no_refit_cross_validation,
+            "self df static_df n_windows step_size val_size test_size use_fitted verbose id_col time_col target_col h "
+            "data_kwargs",
+        ),
         (_upstream.optuna_config, "ray_config"),
         (_upstream.inv_std_scaler, "z x_mean x_std"),
     ],

@@ -15,7 +15,7 @@ from neuralforecast.utils import get_prediction_interval_method
 from torch import Tensor
 
 from nf_exorobust._upstream import QUIET_TRAINER, BaseAuto, BaseModel
-from nf_exorobust._upstream.seams import detach_leftovers
+from nf_exorobust._upstream.seams import detach_leftovers, speed_up_scaler
 
 
 class StoredRows(NamedTuple):
@@ -87,6 +87,7 @@ def _snapshot_model(model: Any, name: str) -> BaseModel:
         vars(twin).pop(cached, None)
     twin.trainer_kwargs |= {**QUIET_TRAINER, "callbacks": []}
     twin.alias, twin.caller_checks_forecasts = name, True
+    speed_up_scaler(twin)
     return twin.eval()
 
 

@@ -40,14 +40,14 @@ def forecast_files(
 
     if (start or end) and known.grid.within_a_day and spelling.found_offsets and not zone:
         raise ValueError("The times have UTC offsets, so say in which zone the period is meant, with --timezone.")
-    bounds = [_bound(text, zone, known.grid.counts_rows) for text in (start, end)]
+    first, last = (_bound(text, zone, known.grid.counts_rows) for text in (start, end))
     if zone and known.grid.within_a_day:
         past, ahead = (
             frame.assign(ds=frame["ds"].dt.tz_localize("UTC").dt.tz_convert(zone)) for frame in (past, ahead)
         )
-        bounds = list(read_bounds(*bounds, zone=zone))
+        first, last = read_bounds(first, last, zone)
     frames = named_as_fitted(past, guard), named_as_fitted(ahead, guard)
-    return guard.predict(*frames, level, start=bounds[0], end=bounds[1])
+    return guard.predict(*frames, level, start=first, end=last)
 
 
 def _running_feeds(past: pd.DataFrame) -> pd.DataFrame:

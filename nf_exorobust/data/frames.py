@@ -29,10 +29,10 @@ def like(frame: pd.DataFrame, original: Any) -> Any:
 
 
 def listed(names: Any) -> list[Any]:
-    """None, one name or several, as a list."""
+    """None, one value or several, as a list."""
     if names is None:
         return []
-    return [names] if isinstance(names, str) else list(names)
+    return [names] if isinstance(names, str | int | float) else list(names)
 
 
 def require_columns(frame: pd.DataFrame, columns: list[str], argument: str = "df") -> None:

@@ -137,7 +137,7 @@ def _write_known(column: np.ndarray, rows: np.ndarray, values: np.ndarray) -> No
 
 def read_static(ids: pd.Index, columns: Columns, tables: Sequence[pd.DataFrame | None]) -> np.ndarray:
     """The static covariates of `ids`, [N, S]. Each is the series' last value in the first table that has one."""
-    static = np.full((len(ids), len(columns.static)), np.nan, columns.dtype)
+    static: np.ndarray = np.full((len(ids), len(columns.static)), np.nan, columns.dtype)
     for table in tables:
         if table is None or not np.isnan(static).any() or not any(name in table for name in columns.static):
             continue
@@ -146,7 +146,7 @@ def read_static(ids: pd.Index, columns: Columns, tables: Sequence[pd.DataFrame |
         series = np.append(as_text(ids).get_indexer(as_text(own_ids)), -1)[own_series]
         for column, name in zip(static.T, columns.static, strict=True):
             if name in table:
-                found = np.full(len(ids), np.nan, columns.dtype)
+                found: np.ndarray = np.full(len(ids), np.nan, columns.dtype)
                 _write_known(found, series[series >= 0], columns.numbers(table[name], name)[series >= 0])
                 np.copyto(column, found, where=np.isnan(column))
     return static

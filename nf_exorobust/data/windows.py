@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from nf_exorobust.data.columns import Columns
 from nf_exorobust.data.grid import Grid
@@ -46,9 +47,9 @@ class Roster:
         """`ids` as text."""
         return as_text(self.ids)
 
-    def times(self, series: np.ndarray, position: np.ndarray) -> pd.Index:
+    def times(self, series: ArrayLike, position: ArrayLike) -> pd.Index:
         """The times of positions on the grid, flattened. `series` is broadcast against them."""
-        shifts, position = np.broadcast_arrays(self.shifts[series], position)
+        shifts, position = np.broadcast_arrays(self.shifts[np.asarray(series)], position)
         return self.grid.times(position.ravel(), shifts.ravel(), self.time_dtype)
 
 

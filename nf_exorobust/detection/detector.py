@@ -19,10 +19,10 @@ from nf_exorobust.detection.zeros import ZeroFillCheck
 CHECKS: dict[str, type[Check]] = {
     "sentinel": SentinelCheck,
     "zero_fill": ZeroFillCheck,
+    "unit": UnitCheck,
     "frozen": FrozenCheck,
     "repeat": RepeatCheck,
     "shrunk": ShrunkCheck,
-    "unit": UnitCheck,
     "jump": JumpCheck,
 }
 LIMITS = tuple(f"{name}.{field.name}" for name, check in CHECKS.items() for field in fields(check))

@@ -11,7 +11,7 @@ from nf_exorobust.detection.normal import Normal
 
 LEAP_MARGIN = 1.5  # times the largest usual step
 HUGE_LEAP = 2  # times more again
-STANDS_OUT = 5  # times the window's own mean step, so that noise is no leap
+OVER_MEAN_STEP, OVER_NEIGHBOURS = 5, 2
 PRICE_CUT = 0.35  # a feed that barely moves may be a price, and may change by this share of its level
 SMOOTH = 0.6  # a mean step of under this many standard deviations
 STAYS = 0.5  # share of the leap by which the level must move
@@ -26,7 +26,7 @@ class _Levels(NamedTuple):
     """Means over stretches of some rows."""
 
     total: np.ndarray
-    count: np.ndarray
+    seen: np.ndarray
 
     @classmethod
     def of(cls, x: np.ndarray) -> "_Levels":
@@ -35,7 +35,7 @@ class _Levels(NamedTuple):
 
     def between(self, row: np.ndarray, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
         start, stop = start.clip(min=0), stop.clip(max=self.total.shape[1] - 1)
-        count = self.count[row, stop] - self.count[row, start]
+        count = self.seen[row, stop] - self.seen[row, start]
         return (self.total[row, stop] - self.total[row, start]) / np.where(count > 0, count, np.nan)
 
 
@@ -97,26 +97,25 @@ class JumpCheck(Check):
             return None
 
         step = step[suspect]
-        leaps = leaps[suspect] & (np.abs(step) > STANDS_OUT * rows.mean(np.abs(step))[:, None])
+        step = np.where(_stands_out(np.abs(step)), step, 0)
         limits = JumpCheck(*(limit[suspect] for limit in vars(self).values()))
         levels = _Levels.of(x[suspect])
-        onsets = limits._onsets(step, leaps, starts_sunk[suspect], levels, timing)
+        onsets = limits._onsets(step, starts_sunk[suspect], levels, timing)
         if not len(onsets.row):
             return None
         faults = rows.Runs(suspect[onsets.row], onsets.time, limits._ends(onsets, step, levels, block))
         return Problem.LEVEL_JUMP.where(faults.paint(x.shape) & ~np.isnan(x))
 
-    def _onsets(
-        self, step: np.ndarray, leaps: np.ndarray, starts_sunk: np.ndarray, levels: _Levels, timing: Timing
-    ) -> _Onsets:
-        row, time = np.nonzero(leaps)
+    def _onsets(self, step: np.ndarray, starts_sunk: np.ndarray, levels: _Levels, timing: Timing) -> _Onsets:
+        row, time = np.nonzero(np.abs(step) > self.leap[:, None])
         leap = step[row, time]
         before = levels.between(row, time - _delivery(timing), time)
         after = levels.between(row, time, time + _delivery(timing))
         level_before = levels.between(row, time - _block(timing), time)
         stays = (after - before) / leap > STAYS
         # A leap from too high down, or up to a level seen before, is a recovery and no fault.
-        harmful = np.where(leap > 0, after > self.highest_level[row], before <= self.highest_level[row])
+        too_high = self.highest_level[row] + self.wander[row] / 2
+        harmful = (before <= too_high) & ((leap < 0) | (after > too_high))
         unlike_itself = (np.abs(after - before) > self.wander[row]) | (np.abs(leap) > HUGE_LEAP * self.leap[row])
         real = stays & harmful & unlike_itself
         sunk = np.flatnonzero(starts_sunk)
@@ -136,6 +135,13 @@ class JumpCheck(Check):
         could_be_itself = (distance < self.wander[row]) & (times >= start + block)
         over = leaps_back | could_be_itself
         return np.where(over.any(axis=1), over.argmax(axis=1), len(times))
+
+
+def _stands_out(size: np.ndarray) -> np.ndarray:
+    """Which steps dwarf the others of their window, as noise does not, and their neighbours, as a storm's do not."""
+    padded = np.pad(np.nan_to_num(size), ((0, 0), (1, 1)))
+    neighbours = np.maximum(padded[:, :-2], padded[:, 2:])
+    return (size > OVER_MEAN_STEP * rows.mean(size)[:, None]) & (size > OVER_NEIGHBOURS * neighbours)
 
 
 def _first_level(x: np.ndarray, block: int) -> np.ndarray:

@@ -35,7 +35,7 @@ class RepeatCheck(Check):
         for lag in timing.lags:
             same = rows.equal_to_earlier(past, lag)
             runs = rows.Runs.of(same)
-            usual = np.maximum(usual, runs.kth_longest(runs.count(moves), normal.habit_rank))
+            usual = np.maximum(usual, runs.kth_longest(runs.tally(moves), normal.habit_rank))
             exempt = exempt | (rows.share(same[:, lag:], moves[:, lag:]) > PERIODIC)
         return cls(copies=np.where(exempt, np.inf, RUN_MARGIN * usual + RUN_SLACK), least_move=least_move)
 

@@ -87,7 +87,7 @@ class Runs(NamedTuple):
         """Some of the runs."""
         return Runs(self.row[keep], self.start[keep], self.stop[keep])
 
-    def count(self, flags: np.ndarray) -> np.ndarray:
+    def tally(self, flags: np.ndarray) -> np.ndarray:
         """How often `flags` [R, T] is true within each run."""
         return np.add.reduceat(flags.ravel()[self._cells(flags.shape[1])], np.cumsum(self.length) - self.length)
 
@@ -118,5 +118,5 @@ def long_runs(flags: np.ndarray, limit: np.ndarray, counted: np.ndarray | None =
     runs = Runs.of(flags)
     runs = runs.where(runs.length >= limit[runs.row])
     if counted is not None and len(runs.row):
-        runs = runs.where(runs.count(counted) >= limit[runs.row])
+        runs = runs.where(runs.tally(counted) >= limit[runs.row])
     return runs.paint(flags.shape) if len(runs.row) else None

@@ -36,7 +36,7 @@ class ShrunkCheck(Check):
             return None
         runs = rows.Runs.of(tiny)
         runs = runs.where(runs.length >= _stretch(timing))
-        runs = runs.where(runs.count(x != 0) >= SHORTEST_STRETCH)  # zeros alone are a closure or a zero fill
+        runs = runs.where(runs.tally(x != 0) >= SHORTEST_STRETCH)  # zeros alone are a closure or a zero fill
         return Problem.UNIT_CHANGE.where(runs.paint(x.shape)) if len(runs.row) else None
 
 

@@ -75,7 +75,7 @@ class UnitCheck(Check):
         runs = rows.Runs.of(odd & (x != 0))  # zeros are for `ZeroFillCheck` to judge
         leapt = self._is_leap(x, runs.row, runs.start) | self._is_leap(x, runs.row, runs.stop)
         unexplained = (leapt | (self.usual_step[runs.row] == 0)) & (runs.length >= self.shortest[runs.row])
-        absurd = runs.count(np.abs(x) > self.absurd[:, None]) > 0
+        absurd = runs.tally(np.abs(x) > self.absurd[:, None]) > 0
         wrong = runs.where(unexplained | absurd).paint(x.shape)
         hit = wrong.any(axis=1)
         if not hit.any():
@@ -95,14 +95,20 @@ class UnitCheck(Check):
 
 def _name_problems(x: np.ndarray, wrong: np.ndarray, nears_zero: np.ndarray, h: int, ahead: int) -> np.ndarray:
     """Tell spikes from changes of unit. The history and the horizon are separate deliveries, so each stands alone."""
-    parts = np.split(wrong, [x.shape[1] - ahead], axis=1)
-    crowded = np.concatenate([_count_nearby(part, max(h, STRETCH)) >= STRETCH for part in parts], axis=1)
+    distance = max(h, STRETCH)
+    history, horizon = np.split(wrong, [x.shape[1] - ahead], axis=1)
+    earlier, later = np.concatenate([_count_nearby(history, distance), _count_nearby(horizon, distance)], axis=2)
+    crowded = earlier + wrong + later >= STRETCH
     # A feed in the wrong unit can pass through the plausible range, at dawn or in a lull.
-    other_unit = crowded & (wrong | nears_zero[:, None]) & ~np.isnan(x)
+    is_amid = (earlier > 0) & (later > 0)
+    is_amid[:, history.shape[1] :] = True
+    other_unit = crowded & (wrong | (is_amid & nears_zero[:, None])) & ~np.isnan(x)
     return np.where(other_unit, np.uint8(Problem.UNIT_CHANGE), Problem.SPIKE.where(wrong))
 
 
 def _count_nearby(flags: np.ndarray, distance: int) -> np.ndarray:
-    """How many `flags` lie less than `distance` from each time."""
+    """How many `flags` lie less than `distance` before each time, and after it: [2, R, T]."""
     total, times = rows.running_total(flags), np.arange(flags.shape[1])
-    return total[:, (times + distance).clip(max=len(times))] - total[:, (times - distance + 1).clip(min=0)]
+    earlier = total[:, times] - total[:, (times - distance + 1).clip(min=0)]
+    later = total[:, (times + distance).clip(max=len(times))] - total[:, times + 1]
+    return np.stack([earlier, later])

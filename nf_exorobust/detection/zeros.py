@@ -10,6 +10,7 @@ from nf_exorobust.detection.check import Check, Problem, Timing
 from nf_exorobust.detection.normal import Normal
 
 RUN_MARGIN, RUN_SLACK = 3.0, 5
+REGULAR_RUNS = 7
 TARGET_HABIT_RANK = 2  # a target that was at zero twice has closures
 
 
@@ -33,7 +34,9 @@ class ZeroFillCheck(Check):
         season = timing.seasons[0] if timing.seasons else np.inf
         run_count = np.bincount(runs.row, minlength=len(past))
         typical = runs.kth_longest(runs.length, run_count // 2 + 1)
-        rests_regularly = normal.rests & (typical > 1) & (usual < np.minimum(2 * typical, season))
+        rests_regularly = (
+            normal.rests & (run_count >= REGULAR_RUNS) & (typical > 1) & (usual < np.minimum(2 * typical, season))
+        )
         limit = np.where(rests_regularly, np.minimum(limit, max(season, RUN_SLACK)), limit)
         limit = np.where(normal.keeps_above_zero, 1, limit)
 

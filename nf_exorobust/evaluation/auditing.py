@@ -98,7 +98,7 @@ def audit(
         if progress:
             progress(done, 1 + len(conditions))
     settings = {"h": test.h, "test_size": test.rows_scored, "step_size": int(step_size), "series": test.n_series}
-    meta = {"floor": tables.floor, "datasets": {name: {"fingerprint": fingerprint(df), **settings}}}
+    meta: dict[str, Any] = {"floor": tables.floor, "datasets": {name: {"fingerprint": fingerprint(df), **settings}}}
     if guarded:
         meta |= {"fallbacks": known.fallbacks, "notes": guarded.notes()}
     return Results.combine([pd.DataFrame(tables.scores)], tables.worst, tables.blocks, meta)

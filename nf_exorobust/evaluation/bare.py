@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nf_exorobust._upstream.fitted import conformal_offsets
-from nf_exorobust.data.columns import FEEDS, TARGET
+from nf_exorobust.data.columns import TARGET
 from nf_exorobust.evaluation.damage import Damage, as_one
 from nf_exorobust.evaluation.scoring import Forecasts
 from nf_exorobust.faults import Fault
@@ -56,7 +56,7 @@ class BareModels:
             return self._forecast([member], None)[name.removesuffix(OWN_FLOOR)]
 
     def ignoring_feeds(self) -> dict[str, bool]:
-        """For each model that reads feeds, whether its forecast stays put when they all change."""
+        """For each model that reads feeds, whether its forecast stays put when all but the trusted ones change."""
         holdout = self.damage.holdout
         origins = np.unique(
             np.linspace(0, holdout.n_windows - 1, max(1, WINDOWS_TO_PROBE // holdout.n_series), dtype=int)
@@ -64,9 +64,11 @@ class BareModels:
         windows = holdout.windows(holdout.input_size, origins)
         columns, sd = windows.columns, np.nan_to_num(holdout.moments.sd[windows.series])
         noise = np.random.default_rng(0).normal(size=windows.values.shape) * np.where(sd > 0, sd, 1)[..., None]
-        changed = windows.values.copy()
-        changed[:, FEEDS] += noise[:, FEEDS]
-        changed[:, columns.is_categorical] = 0
+        changed = np.where(columns.is_categorical[:, None], 0, windows.values + noise)
+        is_breakable = np.isin(columns.names, columns.breakable)
+        changed = np.where(is_breakable[:, None], changed, windows.values).astype(windows.values.dtype)
+        if not columns.breakable:
+            return {name: False for member in self.readers for name in member.predict(windows)}
 
         ignoring = {}
         for member in self.readers:

@@ -57,8 +57,16 @@ class Damage:
         x, is_padded = windows.values[:, hit], not windows.present.all()
         if is_padded:  # a delay moves these rows into the series
             x = np.where(windows.present[:, None], x, mean[..., None])
-        by_window = (torch.from_numpy(moment[:, None]) for moment in (mean, sd))
-        context = Context(windows.ahead, self.holdout.input_size, columns.breakable, *by_window, *_keys(windows))
+        origins, times = _keys(windows)
+        context = Context(
+            h=windows.ahead,
+            input_size=self.holdout.input_size,
+            names=columns.breakable,
+            mean=torch.from_numpy(mean[:, None]),
+            sd=torch.from_numpy(sd[:, None]),
+            origins=origins,
+            times=times,
+        )
         x = inject(fault, torch.from_numpy(x).mT, rng, context).mT.numpy()
         windows.values[:, hit] = np.where(windows.present[:, None], x, np.nan) if is_padded else x
         windows.values[:, ~columns.known_ahead, windows.behind :] = np.nan

@@ -49,7 +49,7 @@ class GuardedModels:
         for windows in self.damage.chunks(fault, known.rows_remembered):
             request = backtest_request(holdout.panel, windows.only(roster), known, profile)
             outcome = run(self.guard.forecaster, known, profile, request)
-            alarms.append(outcome.found.problems.any(axis=(1, 2)))
+            alarms.append(np.count_nonzero(outcome.found.problems, axis=(1, 2)) > 0)
             for name, errors in known.intervals.items():
                 found = np.full((len(windows), 3, holdout.h), np.nan)  # the point, the low end and the high end
                 if name in outcome.answers:

@@ -1,5 +1,6 @@
 """The adapter for a fitted `NeuralForecast`."""
 
+import math
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -24,6 +25,7 @@ from nf_exorobust.models import Chronos, SteadyEx
 from nf_exorobust.training import trained_rows
 from nf_exorobust.training.quiet import quiet
 
+ORIGINS_PER_STRETCH = 500
 WINDOWS_PER_STEP = 1024
 # The library keeps each batch's scaling on the model, and samples from torch's one generator. So one batch runs at a
 # time in a process, on all of torch's threads.
@@ -91,15 +93,22 @@ class NeuralForecaster:
 
     def cross_validate(self, holdout: Holdout) -> dict[str, Forecast]:
         """Each model's forecasts [N, W, H] of the untouched windows, from the library's own `cross_validation`."""
-        panel, rows = holdout.panel, self.needs.input_size + holdout.rows_scored
-        whole_series = panel.windows(np.arange(holdout.n_series), panel.ends, behind=rows, ahead=0)
+        # The library spends longer on each origin's row labels than on its forecast, and no more for many series than
+        # for one. So each series goes in as several stretches, of which the first may start too early.
+        stretches = 1 if self.needs.joint or self.needs.costly else math.ceil(holdout.n_windows / ORIGINS_PER_STRETCH)
+        per_stretch = math.ceil(holdout.n_windows / stretches)
+        ends = holdout.panel.ends[:, None] - per_stretch * holdout.step * np.arange(stretches)[::-1]
+        rows = self.needs.input_size + (per_stretch - 1) * holdout.step + holdout.h
+        series = holdout.panel.windows(np.arange(holdout.n_series).repeat(stretches), ends.ravel(), rows, ahead=0)
+        np.nan_to_num(series.values, copy=False)  # rows that no scored window reads may be absent
         with _ONE_AT_A_TIME, quiet(), torch.random.fork_rng(devices=[]):
-            frame = fitted.cross_validate(self.nf, self._inputs(whole_series), holdout.n_windows, holdout.step)
+            frame = fitted.cross_validate(self.nf, self._inputs(series), per_stretch, holdout.step)
         forecasts = {}
         for model in self.models:
             outputs = frame[[repr(model) + suffix for suffix in model.loss.output_names]].to_numpy()
-            outputs = outputs.reshape(*holdout.truth.shape, -1)
-            forecasts[repr(model)] = _named(model, self._in_raw_units(outputs, whole_series))
+            outputs = self._in_raw_units(outputs.reshape(len(series), -1), series)
+            outputs = outputs.reshape(holdout.n_series, stretches * per_stretch, holdout.h, -1)
+            forecasts[repr(model)] = _named(model, outputs[:, -holdout.n_windows :])
         return forecasts
 
     def _columns(self) -> Columns:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from nf_exorobust.data.columns import TARGET, Columns
-from nf_exorobust.data.frames import pandas_freq, require_columns
+from nf_exorobust.data.frames import listed, pandas_freq, require_columns
 from nf_exorobust.data.grid import Grid
 from nf_exorobust.data.holdout import Holdout, step_for, unseen_rows
 from nf_exorobust.data.panel import Panel
@@ -18,12 +18,11 @@ from nf_exorobust.forecasters import Forecaster
 from nf_exorobust.serving.calibration import Calibration
 from nf_exorobust.serving.closures import Holidays
 from nf_exorobust.serving.profile import Profile
-from nf_exorobust.serving.rehearsal import Progress, rehearse
+from nf_exorobust.serving.rehearsal import ENOUGH_WINDOWS, Progress, rehearse
 
 MIN_WINDOWS, MIN_HORIZONS = 20, 3  # over all series
-ENOUGH_WINDOWS = 600
-MOST_WINDOWS = 4000  # for a panel, in which every series would like a few
-COSTLY_WINDOWS = 60
+MOST_WINDOWS = 2000  # for a panel, in which every series would like a few
+COSTLY_WINDOWS = 40
 
 
 def rows_needed(h: int, n_series: int) -> int:
@@ -54,8 +53,8 @@ def calibrate(
     real = panel.real_rows()
     scaling = forecaster.scaling(columns, real)
     panel = replace(panel, roster=replace(panel.roster, scaling=scaling))
-    seasons = panel.roster.grid.seasons or [find_season([values[TARGET] for values in real], needs.input_size)]
-    timing = Timing(needs.h, tuple(filter(None, seasons)))
+    seasons = panel.roster.grid.seasons or listed(find_season([values[TARGET] for values in real], needs.input_size))
+    timing = Timing(needs.h, tuple(seasons))
     holdout = _holdout(forecaster, panel, trained, test_size, timing)
 
     profile = Profile.learn(panel, timing, holdout.moments.mean)
@@ -70,7 +69,7 @@ def calibrate(
         series=panel.roster.labels.tolist(),
         profile=blind,
         scaling=scaling,
-        holidays=Holidays.learn(panel, profile.closed.any()),
+        holidays=Holidays.learn(panel, bool(profile.closed.any())),
         policy={},
         fallbacks=[],
         intervals={},

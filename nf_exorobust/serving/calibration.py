@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nf_exorobust.data.columns import TARGET, Columns
+from nf_exorobust.data.columns import FEEDS, TARGET, Columns
 from nf_exorobust.data.grid import Grid
 from nf_exorobust.data.panel import Panel
 from nf_exorobust.data.trained import TrainedRows
@@ -103,14 +103,19 @@ class Calibration:
             limits = Detector(own.limits, self.timing).as_lenient_as(known).limits
             profile = profile.where(~is_new, replace(own, limits=limits))
         if lacks_scaling:
-            learned = forecaster.scaling(self.columns, _healthy_rows(panel, Detector(profile.limits, self.timing)))
+            learned = forecaster.scaling(self.columns, _healthy_rows(panel, profile, self.timing))
             scaling = learned if scaling is None else np.where(is_new[:, None, None], learned, scaling)
         return Acquaintance(profile, scaling, is_new)
 
 
-def _healthy_rows(panel: Panel, detector: Detector) -> list[np.ndarray]:
-    """Each series' values, with NaN for those that would spoil its scaling."""
+def _healthy_rows(panel: Panel, profile: Profile, timing: Timing) -> list[np.ndarray]:
+    """Each series' values, without those that would spoil its scaling. A feed takes its typical ones there."""
     windows = panel.windows(np.arange(len(panel.sizes)), panel.ends, behind=int(panel.sizes.max()), ahead=0)
     windows.values[:, TARGET][~windows.available] = np.nan
-    problems = detector.find(windows.values, windows.series, windows.ahead, windows.columns.is_judged)
-    return list(np.where(problems > 0, np.nan, windows.values))
+    problems = Detector(profile.limits, timing).find(
+        windows.values, windows.series, windows.ahead, windows.columns.is_judged
+    )
+    stand_ins = np.full_like(windows.values, np.nan)
+    phases = panel.roster.grid.phases(windows.positions, profile.typical.shape[-1])
+    stand_ins[:, FEEDS] = np.take_along_axis(profile.typical, phases[:, None], axis=-1)
+    return list(np.where((problems > 0) & windows.present[:, None], stand_ins, windows.values))

@@ -154,7 +154,7 @@ class FeedGuard:
 
 
 def _levels(level: Sequence[float] | float | None) -> list[float]:
-    levels = [level] if isinstance(level, int | float) else sorted(set(listed(level)))
+    levels = sorted(set(listed(level)))
     if not all(0 < value < 100 for value in levels):
         raise ValueError(f"level must lie between 0 and 100, got {level!r}. Try [80].")
     return [int(value) if value == int(value) else float(value) for value in levels]

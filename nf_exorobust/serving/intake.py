@@ -186,7 +186,7 @@ def _is_stray(readings: Readings, gap: int) -> np.ndarray:
     np.maximum.at(largest, owner, sizes)
     is_large = sizes > STRAY_ROWS
     large_so_far = np.cumsum(is_large)
-    large_before = large_so_far - (large_so_far - is_large)[np.searchsorted(owner, owner)]
+    large_before: np.ndarray = large_so_far - (large_so_far - is_large)[np.searchsorted(owner, owner)]
     large_in_all = np.bincount(owner, is_large)[owner]
     is_outermost = (large_before == 0) | (large_before == large_in_all)
     is_stray[order] = (~is_large & is_outermost & (sizes < largest[owner]))[cluster]

@@ -1,5 +1,6 @@
 """Calibration: lose each feed on rows that the models never saw, and keep what does least harm."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -20,8 +21,9 @@ from nf_exorobust.serving.pipeline import backtest_request, run
 Progress = Callable[[int, int], None]
 # Every pass costs in proportion to the feeds, so with many only those that matter most have their fallbacks searched.
 FEEDS_SEARCHED = 8
-FEWEST_WINDOWS = 24
-FEWEST_SEARCH_WINDOWS = 64
+SAFE_FALLBACKS = (MASKED, "fade", "typical")  # for the others: the first of these that applies
+ENOUGH_WINDOWS = 600
+FEWEST_TO_SCREEN, FEWEST_TO_SEARCH, FEWEST_FOR_INTERVALS = 16, 48, 200  # windows
 
 
 class Errors(NamedTuple):
@@ -65,7 +67,10 @@ class Stage:
     @cached_property
     def clean(self) -> Errors:
         """With nothing lost."""
-        return self.errors([], Loss.NONE, self.known.policy)
+        errors = self.errors([], Loss.NONE, self.known.policy)
+        if not errors.scaled:
+            raise ValueError("No window to calibrate on has a target in its history. Add rows, or raise test_size.")
+        return errors
 
     def errors(self, lost: Sequence[str], loss: Loss, policy: Policy) -> Errors:
         """When the `lost` feeds suffer `loss`, and `policy` stands in."""
@@ -117,55 +122,62 @@ class _Choice(NamedTuple):
         return self.errors.cost / max(self.stage.clean.cost, 1e-12) - 1
 
 
-def first_policy(known: Calibration, gaps: Gaps) -> Policy:
-    """Each feed's first candidates, which serve until better ones are found."""
-    return {
-        feed: {loss.part: _candidates(known, gaps, feed, loss)[0] for loss in OUTAGES}
-        for feed in known.columns.breakable
-    }
-
-
 def rehearse(
     forecaster: Forecaster, known: Calibration, holdout: Holdout, most: int, progress: Progress
 ) -> Calibration:
     """`known`, with the fallbacks and the intervals that the holdout shows, on at most `most` of its windows."""
-    feeds, gaps = known.columns.breakable, forecaster.needs.gaps
-    known = replace(known, policy=first_policy(known, gaps))
-    cases = [(feed, loss) for loss in OUTAGES for feed in feeds if feed in known.columns.future or loss == Loss.HISTORY]
+    feeds = known.columns.breakable
+    known = replace(known, policy=_safe_policy(known, forecaster.needs.gaps))
     is_crowded = len(feeds) > FEEDS_SEARCHED
-    total = len(cases) * is_crowded + min(len(cases), FEEDS_SEARCHED * len(OUTAGES)) + 1
-    ticks = iter(range(1, total))
-    progress(0, total)
+    steps = len(feeds) * is_crowded + min(len(feeds), FEEDS_SEARCHED) + 1
+    done = itertools.count(1)
+    progress(0, steps)
 
-    def choose(stage: Stage, feed: str, loss: Loss, methods: list[str]) -> _Choice:
-        tried = []
-        for method in methods:
-            policy = {**known.policy, feed: {**known.policy[feed], loss.part: method}}
-            tried.append(_Choice(method, stage.errors([feed], loss, policy), stage))
-        progress(next(ticks, total - 1), total)
-        return min(tried, key=lambda choice: choice.errors.cost)
+    def stage(share: float, fewest: int) -> Stage:
+        return Stage.of(forecaster, known, holdout, min(most, max(fewest, int(share * ENOUGH_WINDOWS))))
 
-    whole = search = Stage.of(forecaster, known, holdout, most)
-    if not whole.clean.scaled:
-        raise ValueError("No window to calibrate on has a target in its history. Add rows, or raise test_size.")
     choices: dict[tuple[str, Loss], _Choice] = {}
     if is_crowded:
         share = FEEDS_SEARCHED / len(feeds)
-        screen = Stage.of(forecaster, known, holdout, max(FEWEST_WINDOWS, int(len(whole) * share**2)))
-        search = Stage.of(forecaster, known, holdout, max(FEWEST_SEARCH_WINDOWS, int(len(whole) * share)))
-        choices = {
-            (feed, loss): choose(screen, feed, loss, [_safe_fallback(known, gaps, feed, loss)]) for feed, loss in cases
-        }
-        cases = sorted(cases, key=lambda case: -_moved(choices[case]))[: FEEDS_SEARCHED * len(OUTAGES)]
-    for feed, loss in cases:
-        choices[feed, loss] = choose(search, feed, loss, _candidates(known, gaps, feed, loss))
+        whole, search = stage(share, FEWEST_FOR_INTERVALS), stage(share, FEWEST_TO_SEARCH)
+        screen, moved = stage(share**2, FEWEST_TO_SCREEN), {}
+        for feed in feeds:
+            choices |= _screen(screen, feed)
+            moved[feed] = _moved(choices[feed, Loss.HISTORY])
+            progress(next(done), steps)
+        feeds = sorted(feeds, key=lambda feed: -moved[feed])[:FEEDS_SEARCHED]
+    else:
+        whole = search = Stage.of(forecaster, known, holdout, most)
+    for feed in feeds:
+        choices |= {(feed, loss): _search(search, feed, loss) for loss in _losses_of(known, feed)}
+        progress(next(done), steps)
 
     policy = {feed: dict(parts) for feed, parts in known.policy.items()}
     for (feed, loss), choice in choices.items():
         policy[feed][loss.part] = choice.fallback
     intervals = _intervals(whole, choices, policy)
-    progress(total, total)
+    progress(steps, steps)
     return replace(known, policy=policy, fallbacks=_as_rows(choices), intervals=intervals)
+
+
+def _losses_of(known: Calibration, feed: str) -> tuple[Loss, ...]:
+    return OUTAGES if feed in known.columns.future else (Loss.HISTORY,)
+
+
+def _search(stage: Stage, feed: str, loss: Loss) -> _Choice:
+    """The best of the candidates."""
+    known, tried = stage.known, []
+    for method in _candidates(known, stage.forecaster.needs.gaps, feed, loss):
+        policy = {**known.policy, feed: {**known.policy[feed], loss.part: method}}
+        tried.append(_Choice(method, stage.errors([feed], loss, policy), stage))
+    return min(tried, key=lambda choice: choice.errors.cost)
+
+
+def _screen(stage: Stage, feed: str) -> dict[tuple[str, Loss], _Choice]:
+    """The safe fallbacks. Only the loss of the whole feed is tried, and its errors stand for the lesser losses too."""
+    policy = stage.known.policy
+    errors = stage.errors([feed], Loss.BOTH, policy)
+    return {(feed, loss): _Choice(policy[feed][loss.part], errors, stage) for loss in _losses_of(stage.known, feed)}
 
 
 def _candidates(known: Calibration, gaps: Gaps, feed: str, loss: Loss) -> list[str]:
@@ -174,10 +186,14 @@ def _candidates(known: Calibration, gaps: Gaps, feed: str, loss: Loss) -> list[s
     return candidates(loss, known.timing.seasons, feed in known.columns.categories, maskable=gaps == Gaps.FEEDS)
 
 
-def _safe_fallback(known: Calibration, gaps: Gaps, feed: str, loss: Loss) -> str:
-    """One that is seldom far from the best, for a feed that matters too little to search for."""
-    options = _candidates(known, gaps, feed, loss)
-    return next(name for name in (MASKED, "fade", "typical", options[0]) if name in options)
+def _safe_policy(known: Calibration, gaps: Gaps) -> Policy:
+    """Fallbacks that are seldom far from the best. They serve until better ones are found."""
+
+    def safe(feed: str, loss: Loss) -> str:
+        options = _candidates(known, gaps, feed, loss)
+        return next(name for name in (*SAFE_FALLBACKS, options[0]) if name in options)
+
+    return {feed: {loss.part: safe(feed, loss) for loss in OUTAGES} for feed in known.columns.breakable}
 
 
 def _moved(choice: _Choice) -> float:

@@ -42,7 +42,7 @@ def repair(found: Findings, profile: Profile, policy: Policy, timing: Timing, ga
         is_hole[:, ~windows.columns.known_ahead, windows.behind :] = False
     has_holes = is_hole.any(axis=2)
 
-    for column in np.flatnonzero(has_holes.any(axis=0)):
+    for column in np.flatnonzero(has_holes.any(axis=0)).tolist():
         chosen = np.flatnonzero(has_holes[:, column])
         if column == TARGET:
             history = values[chosen, TARGET, : windows.behind]

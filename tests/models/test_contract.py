@@ -112,7 +112,10 @@ def test_every_model_loads_in_a_fresh_process():
 
 @every_model
 def test_pickles(cls):
-    assert type(pickle.loads(pickle.dumps(build(cls)))) is cls
+    model = build(cls, exo_dropout=0.2)
+    twin = pickle.loads(pickle.dumps(model))
+    assert type(twin) is cls and twin.drop_rates == model.drop_rates
+    np.testing.assert_array_equal(*(values(fitted(one, HISTORY).predict(futr_df=FUTURE)) for one in (model, twin)))
 
 
 @pytest.mark.parametrize("cls", MODELS.values())

@@ -106,4 +106,4 @@ def test_odd_shapes_and_a_flat_target(h, input_size, freq, y):
 def test_finds_the_season(period, trend, noise):
     t = np.arange(2000)
     y = np.sin(2 * np.pi * t / period) + trend * t + noise * np.random.default_rng(0).normal(size=2000)
-    assert find_season([torch.tensor(y)], 168) == period
+    assert find_season([y], 168) == period

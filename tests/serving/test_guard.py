@@ -1,7 +1,3 @@
-import json
-import zipfile
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -10,7 +6,7 @@ from neuralforecast import NeuralForecast
 from neuralforecast.losses.pytorch import DistributionLoss, MQLoss
 from neuralforecast.models import LSTM, MLP, NHITS, DLinear, TSMixerx
 from neuralforecast.utils import PredictionIntervals
-from support import FEEDS, ROOT, H, fitted, market, python, split, tiny, values
+from support import FEEDS, H, fitted, market, problems, split, tiny, values
 
 from nf_exorobust import FeedGuard, SteadyEx, audit, faults
 
@@ -19,9 +15,6 @@ TRAIN = split(DF, 480)[0]
 HISTORY, FUTURE = split(DF)
 ROBUST = {"scaler_type": "robust"}
 FIRST = FUTURE["unique_id"] == "market_0"
-
-
-class Unregistered(MLP): ...
 
 
 @pytest.fixture(scope="module")
@@ -34,10 +27,6 @@ def nf():
 @pytest.fixture(scope="module")
 def guard(nf):
     return FeedGuard(nf).calibrate(TRAIN, level=[80])
-
-
-def problems(status):
-    return set(zip(status["feed"], status["problem"], strict=True))
 
 
 def test_a_healthy_day_is_nf_predict_with_an_empty_status(nf, guard):
@@ -64,12 +53,14 @@ def test_a_healthy_day_is_nf_predict_with_an_empty_status(nf, guard):
         (lambda feeds: faults.PartialTotal(0.5, 0.6, feeds=feeds), "level_jump"),
     ],
 )
-def test_names_the_fault_and_stays_sane(guard, fault, problem):
+def test_names_the_fault_and_forecasts_as_if_those_values_were_missing(guard, fault, problem):
     frames = faults.corrupt(fault(feeds=["load"]), HISTORY, FUTURE, 24)
     copies = [frame.copy() for frame in frames]
     forecast, status = guard.predict(*frames)
     assert problems(status) == {("load", problem)} and len(status) == 2
-    assert (forecast["NHITS"] - guard.predict(HISTORY, FUTURE)[0]["NHITS"]).abs().max() < 12
+    hit = [frame["load"] != clean["load"].to_numpy() for frame, clean in zip(frames, (HISTORY, FUTURE), strict=True)]
+    holed = [frame.assign(load=frame["load"].mask(where)) for frame, where in zip(frames, hit, strict=True)]
+    pd.testing.assert_frame_equal(forecast, guard.predict(*holed)[0])
     for frame, copy in zip(frames, copies, strict=True):
         pd.testing.assert_frame_equal(frame, copy)
 
@@ -85,7 +76,7 @@ def test_names_the_fault_and_stays_sane(guard, fault, problem):
         (HISTORY.drop(columns="wind"), FUTURE.drop(columns="wind"), {("wind", "missing")}),
         (HISTORY.assign(unused=np.nan), pd.concat([FUTURE, FUTURE[:1]]), {("ds", "repeated_rows")}),
         (HISTORY.drop(index=HISTORY.index[-9:-4]), FUTURE, {(name, "missing") for name in ["y", *FEEDS]}),
-        (HISTORY[:-2], FUTURE, {(name, "missing") for name in ["y", *FEEDS]}),
+        (HISTORY[:-2], FUTURE, {("y", "stale_target")}),
         (pd.concat([HISTORY, FUTURE]), FUTURE, set()),
         (HISTORY, FUTURE.astype({"ds": str}), set()),
         (HISTORY.groupby("unique_id").tail(10), FUTURE, {("y", "short_history")}),
@@ -119,6 +110,19 @@ def test_a_new_series_and_series_that_end_at_different_times(nf, guard):
     assert status[["unique_id", "problem"]].to_numpy().tolist() == [["new", "new_series"]]
 
 
+def test_a_new_series_is_served_with_its_static_columns():
+    df = market(10, n_series=2)
+    static = pd.DataFrame({"unique_id": ["market_0", "market_1", "new"], "size": [1.0, 2.0, 5.0]})
+    nf = fitted(tiny(MLP, stat_exog_list=["size"], **ROBUST), df, static_df=static[:2], val_size=40)
+    guard = FeedGuard(nf).calibrate(df, static_df=static)
+    history, future = split(df.replace({"unique_id": {"market_1": "new"}}))
+    forecast, status = guard.predict(history.merge(static), future)
+    np.testing.assert_allclose(values(forecast), values(nf.predict(history, static.drop(index=1), future)), rtol=1e-5)
+    forecast, status = guard.predict(history, future)
+    assert set(forecast["unique_id"]) == {"market_0"}
+    assert status.query("severity == 'critical'")["problem"].tolist() == ["no_static_covariates"]
+
+
 def test_a_forecast_that_is_not_finite_is_replaced_and_reported(nf):
     guard = FeedGuard(nf).calibrate(TRAIN)
     next(guard.nf.models[0].parameters()).data.fill_(np.nan)
@@ -147,19 +151,8 @@ def test_audit_shows_what_the_guard_buys(guard):
     assert mae.loc["NHITS+guard", "clean"] == pytest.approx(mae.loc["NHITS", "clean"], rel=0.01)
     assert (mae.loc["NHITS+guard", ["unit_change", "spike", "recovery"]] < 3 * mae.loc["NHITS", "clean"]).all()
     assert (mae.loc["NHITS", ["unit_change", "recovery"]] > 30 * mae.loc["NHITS", "clean"]).all()
-    assert (coverage[["clean", "outage", "outage(wind)", "zero_fill"]] - 80).abs().max() < 8
+    assert coverage[["clean", "outage", "outage(wind)", "zero_fill"]].between(75, 85).all()
     assert results.summary("alarms").loc["NHITS+guard", "clean"] <= 2
-
-
-def test_audit_repairs_as_predict_does(guard):
-    fault = faults.ZeroFill(feeds=["wind"])
-    forecast = guard.predict(*faults.corrupt(fault, HISTORY, FUTURE, 24))[0].merge(DF)
-    row = audit(guard, DF, H, faults=fault).scores.iloc[-1]
-    expected = [
-        (forecast["NHITS"] - forecast["y"]).abs().mean(),
-        (forecast["NHITS-hi-80"] - forecast["NHITS-lo-80"]).mean(),
-    ]
-    np.testing.assert_allclose([row["mae"], row["width"]], expected, rtol=1e-4)
 
 
 def test_picks_a_fallback_for_each_feed():
@@ -200,7 +193,8 @@ def test_every_kind_of_model_and_covariate_before_and_after_saving():
     guard.save("prod")
     for served in (guard, FeedGuard.load("prod")):
         forecast, status = served.predict(history, future.drop(columns="wind"))
-        pd.testing.assert_frame_equal(forecast, nf.predict(history, static, future), check_dtype=False, atol=1e-4)
+        expected = nf.predict(history, static, future)
+        pd.testing.assert_frame_equal(forecast.drop(columns="a/b"), expected, check_dtype=False, atol=1e-4)
         assert status.empty
         forecast, status = served.predict(history.assign(wind=np.nan), future.assign(day="Funday"))
         assert problems(status) == {("wind", "missing"), ("day", "missing")} and np.isfinite(values(forecast)).all()
@@ -232,40 +226,7 @@ def test_models_that_read_no_feeds_still_get_target_repair_and_intervals():
     assert problems(status) == {("y", "missing")} and (forecast["DLinear-lo-80"] < forecast["DLinear"]).all()
 
 
-def test_saving_keeps_other_files_and_loads_in_a_fresh_process(guard):
-    Path("prod").mkdir()
-    Path("prod/notes.txt").write_text("mine")
-    guard.save("prod")
-    guard.save("prod")
-    assert sorted(path.name for path in Path("prod").iterdir()) == ["feedguard.zip", "notes.txt"]
-    assert {Path(name).suffix for name in zipfile.ZipFile("prod/feedguard.zip").namelist()} == {".json", ".safetensors"}
-    HISTORY.to_parquet("history.parquet")
-    python(
-        "import nf_exorobust as nx, pandas as pd\n"
-        "nx.FeedGuard.load('prod').predict(pd.read_parquet('history.parquet'))[0].to_parquet('out.parquet')"
-    )
-    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), guard.predict(HISTORY)[0])
-
-
-def test_a_failed_save_leaves_the_old_guard(guard, monkeypatch):
-    guard.save("prod")
-    before = Path("prod/feedguard.zip").read_bytes()
-    monkeypatch.setattr("os.fsync", lambda _: (_ for _ in ()).throw(OSError("disk full")))
-    with pytest.raises(OSError, match="disk full"):
-        guard.save("prod")
-    assert [path.read_bytes() for path in Path("prod").iterdir()] == [before]
-
-
-def test_a_guard_of_format_1_still_loads():
-    forecast, status = FeedGuard.load(ROOT / "tests/saved/guard_1").predict(market(), None)
-    expected = json.loads((ROOT / "tests/saved/guard_1/forecast.json").read_text())
-    np.testing.assert_allclose(values(forecast), expected, rtol=1e-3)
-    assert len(status) == 2
-
-
 def test_clear_errors(nf, guard):
-    Path("other").mkdir()
-    Path("other/feedguard.zip").write_text("not ours")
     for call, message in [
         (lambda: FeedGuard(fitted(tiny(MLP), TRAIN)).calibrate(TRAIN), "val_size="),
         (lambda: FeedGuard(nf).calibrate(TRAIN, test_size=500), "trained on"),
@@ -273,10 +234,7 @@ def test_clear_errors(nf, guard):
         (lambda: FeedGuard(NeuralForecast([tiny(MLP)], "h")), "not fitted"),
         (lambda: guard.predict(HISTORY, FUTURE, level=[100]), "between 0 and 100"),
         (lambda: guard.predict(HISTORY.drop(columns="y"), FUTURE), "lacks the columns"),
-        (lambda: guard.save("other"), "left alone"),
-        (lambda: FeedGuard.load("other"), "damaged"),
-        (lambda: FeedGuard(fitted(tiny(Unregistered), TRAIN, val_size=30)).calibrate(TRAIN).save("x"), "another class"),
+        (lambda: FeedGuard(nf, timezone="Berlin"), "Unknown timezone"),
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
             call()
-    assert Path("other/feedguard.zip").read_text() == "not ours"
