@@ -14,6 +14,7 @@ import nf_exorobust
 from nf_exorobust._upstream import BaseModel
 from nf_exorobust.cli import app
 from nf_exorobust.evaluation import grid
+from nf_exorobust.models import chronos
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -35,7 +36,9 @@ def _short_fits_in_this_process(monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page):
+def test_page(page, monkeypatch, tiny_chronos):
+    pipeline = chronos._pipeline
+    monkeypatch.setattr(chronos, "_pipeline", lambda _, *options: pipeline(str(tiny_chronos), *options))
     text, names = page.read_text(), {"__name__": __name__}
     assert not [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()]
     for language, code in re.findall(r"```(python|bash)\n(.*?)```", text, re.DOTALL):

@@ -15,6 +15,7 @@ OVER_MEAN_STEP, OVER_NEIGHBOURS = 5, 2
 PRICE_CUT = 0.35  # a feed that barely moves may be a price, and may change by this share of its level
 SMOOTH = 0.6  # a mean step of under this many standard deviations
 STAYS = 0.5  # share of the leap by which the level must move
+LEAP_BACK = 0.5  # share of the leap that ends the fault
 WANDER_BLOCKS = 7  # levels are compared over up to this many blocks
 WANDER_QUANTILE = 0.95
 STEADY = 0.25  # a level that wanders by less than this share of itself
@@ -44,7 +45,7 @@ class _Onsets(NamedTuple):
 
     row: np.ndarray
     time: np.ndarray
-    direction: np.ndarray  # 1 for up, -1 for down
+    leap: np.ndarray  # negative for a drop
     level_before: np.ndarray
 
 
@@ -122,15 +123,17 @@ class JumpCheck(Check):
         return _Onsets(
             row=np.append(row[real], sunk),
             time=np.append(time[real], np.zeros_like(sunk)),
-            direction=np.append(np.sign(leap[real]), -np.ones_like(sunk)),
+            leap=np.append(leap[real], -self.leap[sunk]),
             level_before=np.append(level_before[real], self.lowest_level[sunk] + self.wander[sunk]),
         )
 
     def _ends(self, onsets: _Onsets, step: np.ndarray, levels: _Levels, block: int) -> np.ndarray:
         """The time at which each fault is over, or the end of the window."""
         times = np.arange(step.shape[1])
-        row, start, direction, level_before = (field[:, None] for field in onsets)
-        leaps_back = (-direction * step[onsets.row] > self.leap[row] / LEAP_MARGIN) & (times > start)
+        row, start, leap, level_before = (field[:, None] for field in onsets)
+        direction = np.sign(leap)
+        least_leap_back = np.maximum(self.leap[row] / LEAP_MARGIN, LEAP_BACK * np.abs(leap))
+        leaps_back = (-direction * step[onsets.row] > least_leap_back) & (times > start)
         distance = direction * (levels.between(row, times - block, times) - level_before)
         could_be_itself = (distance < self.wander[row]) & (times >= start + block)
         over = leaps_back | could_be_itself
