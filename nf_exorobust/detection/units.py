@@ -16,7 +16,7 @@ LOOSE_GROWTH = 20  # for plans, counters, rain and short series, whose records a
 TARGET_GROWTH = 10  # of its largest usual size, and only a lasting stretch counts
 ABSURD_GROWTH = 10  # times more again, which is a fault however it came about
 NEVER_SEEN = 1e9  # for a column that has only been zero, such as a promotion yet to run
-HEAVY_TAIL = 10  # a largest size of this many times the mean size
+BURST = 10  # a largest size of this many times the mean size
 
 # How many times smaller than the smallest seen a value may be, in a feed that keeps well above zero.
 FEED_SHRINKAGE = 5
@@ -49,8 +49,8 @@ class UnitCheck(Check):
 
     @classmethod
     def learn(cls, past: np.ndarray, normal: Normal, timing: Timing) -> Self:
-        heavy_tailed = normal.magnitude > HEAVY_TAIL * normal.level
-        loose = normal.stepwise | normal.counts_up | heavy_tailed | (normal.is_short & ~normal.is_narrow)
+        comes_in_bursts = normal.rests & (normal.magnitude > BURST * normal.level)
+        loose = normal.stepwise | normal.counts_up | comes_in_bursts | (normal.is_short & ~normal.is_narrow)
         feed_high = np.where(loose, LOOSE_GROWTH, FEED_GROWTH) * normal.magnitude
         target_high = np.fmax(TARGET_GROWTH * rows.quantile(np.abs(past), USUAL), FEED_GROWTH * normal.magnitude)
         high = np.where(normal.is_target, target_high, feed_high)

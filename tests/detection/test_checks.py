@@ -124,6 +124,12 @@ def test_news_is_data(check, name, change):
     assert found(check, name, change) == []
 
 
+def test_one_storm_in_the_past_does_not_hide_a_wrong_unit():
+    past = COLUMNS["wind"][:LEARNED].copy()
+    past[500] = 200_000
+    assert found(UnitCheck, "wind", put(312, 336, 1_000_000), past) == list(range(312, 336))
+
+
 def test_a_price_of_999_after_979_is_a_price():
     past = np.repeat([899.0, 949, 979], 800)
     assert found(SentinelCheck, "price", put(0, 336, np.repeat([979, 999], 168)), past) == []

@@ -19,7 +19,7 @@ from nf_exorobust import (
     load_dataset,
     synthetic_market,
 )
-from nf_exorobust.evaluation.statistics import compare, dropout_cost, paired, standard_errors
+from nf_exorobust.report.statistics import compare, dropout_cost, paired, standard_errors
 from nf_exorobust.evaluation.trial import Trial
 from nf_exorobust.study.presets import PRESETS
 
