@@ -25,12 +25,10 @@ from neuralforecast import NeuralForecast
 
 from nf_exorobust import (
     Dataset,
-    FeedGuard,
     ModelSpec,
     SteadyEx,
     audit,
     evaluate_robustness,
-    faults,
     read_series,
     synthetic_market,
 )
@@ -99,22 +97,6 @@ class Case:
         nf = self.steady if ours else self.stock
         return lambda: nf.cross_validation(self.data.df, n_windows=None, test_size=self.data.test_size, use_fitted=True)
 
-    def audit_20_faults(self, ours: bool) -> Call:  # the stock side is one call, counted 20 times
-        nf, twenty = self.steady, ["paper", "real", faults.sweep("gaussian", [0.1, 0.25, 0.5, 2.0, 4.0])]
-        return (
-            (lambda: audit(nf, self.data.df, self.data.test_size, faults=twenty))
-            if ours
-            else self.cross_validation(True)
-        )
-
-    def guarded_predict(self, ours: bool) -> Call:
-        if not ours:
-            return self.predict(True)
-        guard = FeedGuard(self.steady).calibrate(
-            self.data.df, level=[80], test_size=24 if len(self.future) > 480 else 72
-        )
-        return lambda: guard.predict(self.history, self.future)
-
     def report(self, ours: bool) -> Call | None:
         results = audit(self.steady, self.data.df, 24, faults=["paper", "sweeps"]) if ours else None
         return results and (lambda: results.to_html("report.html"))
@@ -129,8 +111,6 @@ FEATURES = [
     "fit_steadyex",
     "predict",
     "cross_validation",
-    "audit_20_faults",
-    "guarded_predict",
     "report",
     "read_csv",
 ]
@@ -151,7 +131,7 @@ def measure(case: Case, feature: str, ours: bool) -> tuple[float, float]:
         call = getattr(case, feature)(ours)
         if call is None:
             return np.nan, np.nan
-        taken = seconds(call) * (20 if feature == "audit_20_faults" and not ours else 1)
+        taken = seconds(call)
     return taken, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
 
 

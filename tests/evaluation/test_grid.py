@@ -19,8 +19,8 @@ from nf_exorobust import (
     load_dataset,
     synthetic_market,
 )
-from nf_exorobust.report.statistics import compare, dropout_cost, paired, standard_errors
 from nf_exorobust.evaluation.trial import Trial
+from nf_exorobust.report.statistics import compare, dropout_cost, paired, standard_errors
 from nf_exorobust.study.presets import PRESETS
 
 DATA = replace(synthetic_market(20), h=H, input_size=L)
