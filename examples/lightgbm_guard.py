@@ -6,20 +6,32 @@ import pandas as pd
 import typer
 from lightgbm import LGBMRegressor
 from mlforecast import MLForecast
+from mlforecast.target_transforms import Differences
 
 from nf_exorobust import FeedGuard, Forecaster, audit, from_function, synthetic_market
 
 H, LOOKBACK = 24, 168
 
 
+def with_daily_changes(df: pd.DataFrame, feeds: list[str]) -> pd.DataFrame:
+    """The model forecasts the change from yesterday, so it reads each feed's change too."""
+    return df.join(df.groupby("unique_id")[feeds].diff(24).add_suffix("_change"))
+
+
 def fit_lightgbm(train: pd.DataFrame, feeds: list[str], trees: int = 300) -> Forecaster:
     """An ordinary mlforecast model, and the few lines that make it a forecaster."""
-    model = LGBMRegressor(n_estimators=trees, learning_rate=0.05, objective="l1", verbosity=-1)
-    mlf = MLForecast({"LightGBM": model}, freq="h", lags=[1, 2, 24, 48, LOOKBACK], date_features=["hour", "dayofweek"])
-    mlf.fit(train[["unique_id", "ds", "y", *feeds]], static_features=[])
+    mlf = MLForecast(
+        {"LightGBM": LGBMRegressor(n_estimators=trees, objective="l1", verbosity=-1)},
+        freq="h",
+        lags=[24, 48, 144],
+        date_features=["hour", "dayofweek"],
+        target_transforms=[Differences([24])],
+    )
+    mlf.fit(with_daily_changes(train[["unique_id", "ds", "y", *feeds]], feeds).dropna(), static_features=[])
 
     def forecast(history: pd.DataFrame, futr_df: pd.DataFrame) -> pd.DataFrame:
-        return mlf.predict(H, new_df=history, X_df=futr_df)
+        rows = with_daily_changes(pd.concat([history, futr_df], ignore_index=True), feeds)
+        return mlf.predict(H, new_df=rows[: len(history)], X_df=rows[len(history) :].drop(columns="y"))
 
     return from_function(forecast, H, LOOKBACK, freq="h", futr_exog_list=feeds, trained_until=train["ds"].max())
 

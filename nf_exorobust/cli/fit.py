@@ -57,8 +57,19 @@ def fit(
         from nf_exorobust.report.verdict import advice
 
         reading = Reading(split_names(target), time, split_names(ids) or None, dayfirst, decimal, timezone, encoding)
-        roles = split_names(future), split_names(past), split_names(static), split_names(trusted)
-        recipe = Recipe(model, h, *roles, freq, input_size, val_size, max_steps, seed)
+        recipe = Recipe(
+            model=model,
+            h=h,
+            future=split_names(future),
+            past=split_names(past),
+            static=split_names(static),
+            trusted=split_names(trusted),
+            freq=freq,
+            input_size=input_size,
+            val_size=val_size,
+            max_steps=max_steps,
+            seed=seed,
+        )
         done = train(files, out, reading, recipe, levels, progress)
     if as_json:
         return print(json.dumps({"state": "healthy", **done}))

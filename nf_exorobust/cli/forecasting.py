@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 
 from nf_exorobust.cli.files import Reading, named_as_fitted
+from nf_exorobust.data.bounds import Bounds
 from nf_exorobust.data.files import ONE_SERIES, read_files
 from nf_exorobust.data.grid import check_zone
 from nf_exorobust.serving import FeedGuard
-from nf_exorobust.serving.period import read_bounds
 
 DAYS_AHEAD = {"today": 0, "tomorrow": 1}
 EMPTY_FILE_BYTES = len("\ufeff\r\n".encode())
@@ -45,7 +45,7 @@ def forecast_files(
         past, ahead = (
             frame.assign(ds=frame["ds"].dt.tz_localize("UTC").dt.tz_convert(zone)) for frame in (past, ahead)
         )
-        first, last = read_bounds(first, last, zone)
+        first, last = Bounds(first, last).in_zone(zone)
     frames = named_as_fitted(past, guard), named_as_fitted(ahead, guard)
     return guard.predict(*frames, level, start=first, end=last)
 

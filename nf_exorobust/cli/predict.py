@@ -26,7 +26,7 @@ from nf_exorobust.cli.output import DEGRADED, records, working
 
 
 class FailOn(StrEnum):
-    """The severities of the status, least first, and one beyond them all."""
+    """The severities of the status, least first, and one beyond them all. Importing `Severity` would slow --help."""
 
     MINOR = "minor"
     MAJOR = "major"

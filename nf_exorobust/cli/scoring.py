@@ -13,7 +13,7 @@ from nf_exorobust.models import SteadyEx
 from nf_exorobust.serving import FeedGuard
 from nf_exorobust.serving.rehearsal import Progress
 
-WINDOWS, COSTLY_WINDOWS = 2000, 30
+AUDIT_WINDOWS, COSTLY_AUDIT_WINDOWS = 2000, 30
 DEFAULT_LEVEL = 80
 
 
@@ -35,7 +35,7 @@ def audit_files(
     if test_size is None:
         panel = read_panel(df, known.columns, known.grid, [known.static_table()])
         test_size = max(unseen_rows(panel, known.trained, known.input_size), h)
-    windows = COSTLY_WINDOWS if guard.forecaster.needs.costly else WINDOWS
+    windows = COSTLY_AUDIT_WINDOWS if guard.forecaster.needs.costly else AUDIT_WINDOWS
     step_size = step_size or step_for(test_size - h, df[known.columns.id].nunique(), windows, known.timing.reach)
     floors = (repr(model) + OWN_FLOOR for model in guard.nf.models if isinstance(model, SteadyEx) and model.feeds)
     return audit(

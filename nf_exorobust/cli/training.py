@@ -71,7 +71,9 @@ def train(
     if unknown := [column for column in recipe.trusted if column not in [*recipe.future, *recipe.past]]:
         raise ValueError(f"--trusted names {unknown}, which are not in --future or --past. Add them there too.")
     raw = read_history(files, recipe.columns, reading)
-    freq = infer_freq(raw) if recipe.freq is None else int(recipe.freq) if recipe.freq.isdigit() else recipe.freq
+    freq = recipe.freq or infer_freq(raw)
+    if str(freq).isdigit():
+        freq = int(freq)
     zone = check_zone(reading.timezone)
     grid = Grid.of(freq, zone).with_closures_of(pd.Index(raw["ds"]))
     df = fill_on_grid(raw, grid)

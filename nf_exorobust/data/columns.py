@@ -1,5 +1,6 @@
 """The part that each column of a long frame plays."""
 
+import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,6 +11,7 @@ import pandas as pd
 
 TARGET = 0  # the target's place among the columns of a window
 FEEDS = slice(1, None)
+MOST_NUMERIC_LABELS = 20
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Columns:
         trusted: Feeds that are the user's own plans and calendars. They are never judged or damaged.
         categories: The labels of each categorical column. Their codes count from 1, and 0 is an unknown label.
         kinds: The pandas type of each column that is whole numbers, booleans or a pandas category.
+        order: The series' names as text, in the order that the models need them. Empty if any order will do.
         dtype: The precision in which values are held.
     """
 
@@ -35,6 +38,7 @@ class Columns:
     trusted: tuple[str, ...] = ()
     categories: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
     kinds: Mapping[str, str] = field(default_factory=dict)
+    order: tuple[str, ...] = ()
     dtype: type = np.float32
 
     def __post_init__(self) -> None:
@@ -84,11 +88,20 @@ class Columns:
                 continue
             if isinstance(cells.dtype, pd.CategoricalDtype):
                 categories[name], kinds[name] = tuple(cells.cat.categories.tolist()), "category"
-            elif not pd.api.types.is_numeric_dtype(cells):
+            elif _is_text(cells):
                 categories[name] = tuple(sorted(cells.dropna().unique().tolist(), key=str))
             elif cells.dtype.kind in "iub":
                 kinds[name] = "bool" if cells.dtype.kind == "b" else "int64"
         return replace(self, categories=categories, kinds=kinds)
+
+    def with_labels_of(self, frames: Iterable[pd.DataFrame | None], names: Iterable[str]) -> "Columns":
+        """These columns, with any further labels that the frames have in the categoricals among `names`."""
+        categories = dict(self.categories)
+        for name, frame in itertools.product(set(names).intersection(categories), frames):
+            if frame is not None and name in frame:
+                labels = frame[name].dropna().drop_duplicates()
+                categories[name] += tuple(labels[self._codes(labels, categories[name]) == 0].tolist())
+        return self if categories == self.categories else replace(self, categories=categories)
 
     def cells(self, values: np.ndarray, name: str) -> Any:
         """The inverse of `numbers`: the column as the user would give it."""
@@ -121,3 +134,13 @@ class Columns:
         by_text = {str(label): code for label, code in by_label.items()}
         codes = [by_label.get(label) or by_text.get(str(label), 0) for label in distinct]
         return np.array([*codes, 0])[rows]
+
+
+def _is_text(cells: pd.Series) -> bool:
+    """Whether a column holds labels. Many different numbers, with some junk among them, are numbers."""
+    if pd.api.types.is_numeric_dtype(cells):
+        return False
+    distinct = cells.dropna().drop_duplicates()
+    numbers = pd.to_numeric(distinct, errors="coerce").notna().sum()
+    is_spelt_as_text = pd.api.types.is_string_dtype(distinct)
+    return numbers <= len(distinct) / 2 or (is_spelt_as_text and numbers <= MOST_NUMERIC_LABELS)

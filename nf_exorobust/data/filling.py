@@ -58,7 +58,8 @@ def bridge(x: np.ndarray, interpolate: bool = True) -> np.ndarray:
     if interpolate:
         progress = (back / np.maximum(back + ahead, 1)).astype(x.dtype)
         line = otherwise(before + (after - before) * progress, before)
-    hole_size = back + ahead - ~np.isnan(after)  # a hole at the very end has no neighbour after it
+    rows_after = np.where(np.isnan(after), ahead, ahead - 1)  # `ahead` counts the neighbour, if there is one
+    hole_size = back + rows_after
     return otherwise(x, np.where(hole_size > SHORT_HOLE, np.nan, line))
 
 

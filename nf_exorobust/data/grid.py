@@ -88,6 +88,11 @@ class Grid:
         return not self.counts_rows and self.step < DAY
 
     @property
+    def rows_per_hour(self) -> int:
+        """The rows by which daylight saving lengthens or shortens a day. 0 for steps of over an hour."""
+        return HOUR // self.step if self.within_a_day else 0
+
+    @property
     def slots_per_week(self) -> int | None:
         """Steps in a week, closed ones included. None unless a step is a day or divides one."""
         return WEEK // self.step if not self.counts_rows and DAY % self.step == 0 else None

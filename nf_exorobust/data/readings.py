@@ -26,6 +26,10 @@ class Extent(NamedTuple):
         """Which series have a row."""
         return self.first <= self.last
 
+    def or_empty_at(self, position: int) -> "Extent":
+        """With ordinary numbers for the series without rows, so that one can compute with them."""
+        return Extent(np.where(self.exists, self.first, position), np.where(self.exists, self.last, position - 1))
+
 
 @dataclass(frozen=True, eq=False)
 class Readings:
@@ -109,7 +113,7 @@ def read_rows(
     """Place the rows that have a series and a time.
 
     Returns:
-        The readings, numbered by `ids` if those are given, and the frame's own series, sorted.
+        The readings, numbered by `ids` if those are given, and the frame's own series, sorted or in `columns.order`.
     """
     require_columns(frame, [columns.id, columns.time], argument)
     series, own_ids = pd.factorize(frame[columns.id], sort=True)
@@ -117,6 +121,10 @@ def read_rows(
     complete = (series >= 0) & ~times.isna()
     if not complete.all():
         return read_rows(frame[complete], columns, grid, argument, ids)
+    if columns.order:
+        place = pd.Index(columns.order).get_indexer(as_text(own_ids))
+        in_order = np.argsort(np.where(place < 0, len(columns.order), place), kind="stable")
+        series, own_ids = np.argsort(in_order)[series], own_ids[in_order]
     if ids is not None and not own_ids.equals(ids):
         series = as_text(ids).get_indexer(as_text(own_ids))[series]
     readings = Readings(frame, times, np.arange(len(frame)), series, *grid.locate(times))

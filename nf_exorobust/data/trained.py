@@ -1,7 +1,7 @@
 """Which rows a model was trained on. Scores and intervals from those rows would flatter it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -17,24 +17,34 @@ class TrainedRows:
     Attributes:
         spans: The first and the last time, by the series' name as text.
         until: The last time of any series that `spans` does not name, if those were trained on too.
+        until_is_naive: Whether that had no zone, and so is on the clock of the frame's own times.
     """
 
     spans: Mapping[str, Sequence[int]] = field(default_factory=dict)
     until: int | None = None
+    until_is_naive: bool = False
 
     def together_with(self, other: "TrainedRows") -> "TrainedRows":
-        """The rows of two fits, or of two models."""
+        """With the spans of another fit, or of another model."""
         spans = {name: list(span) for name, span in self.spans.items()}
         for name, (first, last) in other.spans.items():
             own_first, own_last = spans.get(name, (first, last))
             spans[name] = [min(first, own_first), max(last, own_last)]
-        limits = [until for until in (self.until, other.until) if until is not None]
-        return TrainedRows(spans, max(limits, default=None))
+        return replace(self, spans=spans)
 
     def flags(self, panel: Panel) -> np.ndarray:
         """Which rows of `panel` were trained on, [R]."""
-        unnamed = (LAST_POSSIBLE, FIRST_POSSIBLE) if self.until is None else (FIRST_POSSIBLE, self.until)
-        first, last = np.array([self.spans.get(name, unnamed) for name in panel.roster.labels]).T
         series = panel.series
-        times = instants(panel.roster.times(series, panel.positions))
-        return (times >= first[series]) & (times <= last[series])
+        times = panel.roster.times(series, panel.positions)
+        if self.until_is_naive and getattr(times, "tz", None) is not None:
+            times = times.tz_localize(None)
+        unnamed = (LAST_POSSIBLE, FIRST_POSSIBLE) if self.until is None else (FIRST_POSSIBLE, self.until)
+        by_number = {_unpadded(name): span for name, span in self.spans.items()}
+        spans = [self.spans.get(name) or by_number.get(_unpadded(name), unnamed) for name in panel.roster.labels]
+        first, last = np.array(spans).T
+        return (instants(times) >= first[series]) & (instants(times) <= last[series])
+
+
+def _unpadded(name: str) -> str:
+    """A file's "007" is the 7 that pandas made of it."""
+    return name.lstrip("0") if name.isdigit() else name

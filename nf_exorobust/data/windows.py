@@ -25,7 +25,7 @@ class Roster:
     """N series, and what stays the same over their rows.
 
     Attributes:
-        ids: Their names, sorted.
+        ids: Their names.
         columns: The roles of their columns.
         grid: Their times.
         shifts: How far into each step of the grid a series has its row, [N].
@@ -46,6 +46,11 @@ class Roster:
     def labels(self) -> pd.Index:
         """`ids` as text."""
         return as_text(self.ids)
+
+    @property
+    def zone(self) -> Any:
+        """The user's time zone: the grid's, or else that of the times. None if neither has one."""
+        return self.grid.zone or getattr(self.time_dtype, "tz", None)
 
     def times(self, series: ArrayLike, position: ArrayLike) -> pd.Index:
         """The times of positions on the grid, flattened. `series` is broadcast against them."""

@@ -9,7 +9,7 @@ from nf_exorobust.detection.check import Check, Problem, Timing
 from nf_exorobust.detection.frozen import FrozenCheck
 from nf_exorobust.detection.jumps import JumpCheck
 from nf_exorobust.detection.normal import Normal
-from nf_exorobust.detection.repeats import RepeatCheck
+from nf_exorobust.detection.repeats import RepeatCheck, without_fillers
 from nf_exorobust.detection.sentinels import SentinelCheck, without_sentinels
 from nf_exorobust.detection.shrunk import ShrunkCheck
 from nf_exorobust.detection.units import UnitCheck
@@ -52,8 +52,8 @@ class Detector:
             past = _stack([series[number] for number in group])
             learned = _learn_limits(past, np.tile(is_target, len(group)), timing)
             limits[group] = learned.reshape(len(LIMITS), len(group), -1).swapaxes(0, 1)
-        detector = cls(limits, timing)
-        return detector.as_lenient_as(detector)
+        each_alone = cls(limits, timing)
+        return each_alone.allowing_what_is_common_in(panel=each_alone)
 
     @classmethod
     def of(cls, named: dict[str, np.ndarray], timing: Timing) -> "Detector":
@@ -64,9 +64,9 @@ class Detector:
         """Each limit [N, C] by its name."""
         return dict(zip(LIMITS, self.limits.swapaxes(0, 1), strict=True))
 
-    def as_lenient_as(self, others: "Detector") -> "Detector":
-        """This detector, allowing any run that is common among the series of `others`."""
-        named, theirs = self.named(), others.named()
+    def allowing_what_is_common_in(self, panel: "Detector") -> "Detector":
+        """This detector, allowing any run that is common among the series of `panel`."""
+        named, theirs = self.named(), panel.named()
         for name in SHARED_LIMITS:
             named[name] = np.maximum(named[name], np.quantile(theirs[name], COMMON, axis=0, method="lower"))
         return Detector.of(named, self.timing)
@@ -85,13 +85,15 @@ class Detector:
             return problems
         chosen = slice(None) if judged.all() else judged
         x = values[:, chosen].astype(np.float32, copy=False).reshape(-1, values.shape[-1])
-        limits = iter(self.limits[series][:, :, chosen].swapaxes(0, 1).reshape(len(LIMITS), -1))
-        for check in CHECKS.values():
+        by_row = Detector(self.limits[series][:, :, chosen], self.timing).named()
+        for name, kind in CHECKS.items():
+            check = kind(**{field.name: by_row[f"{name}.{field.name}"].ravel() for field in fields(kind)})
             with np.errstate(over="ignore", invalid="ignore"):
-                found = check(*(next(limits) for _ in fields(check))).find(x, self.timing, ahead)
+                found = check.find(x, self.timing, ahead)
             if found is not None:
                 x = np.where(found, np.float32(np.nan), x)
-                problems[:, chosen] += found.reshape(len(values), -1, values.shape[-1])
+                so_far = problems[:, chosen]
+                problems[:, chosen] = np.where(so_far, so_far, found.reshape(so_far.shape))
         return problems
 
 
@@ -102,7 +104,7 @@ def named_limits(checks: Sequence[Check]) -> dict[str, np.ndarray]:
 
 
 def _learn_limits(past: np.ndarray, is_target: np.ndarray, timing: Timing) -> np.ndarray:
-    past = without_sentinels(past, timing)
+    past = without_fillers(without_sentinels(past, timing), timing)
     normal = Normal.learn(past, is_target)
     learned = named_limits([check.learn(past, normal, timing) for check in CHECKS.values()])
     return np.stack([learned[name] for name in LIMITS])

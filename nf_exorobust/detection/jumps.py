@@ -56,13 +56,13 @@ class JumpCheck(Check):
     A level is the mean over one delivery, or over the shortest season if that is longer.
 
     Attributes:
-        leap: A larger step is a leap. Infinite for a target, a plan, a counter and a rough or short feed.
+        least_leap: A larger step is a leap. Infinite for a target, a plan, a counter and a rough or short feed.
         lowest_level: The lowest level seen.
         highest_level: The highest mean of a delivery.
         wander: How far the level moves by itself within a few such blocks.
     """
 
-    leap: np.ndarray
+    least_leap: np.ndarray
     lowest_level: np.ndarray
     highest_level: np.ndarray
     wander: np.ndarray
@@ -82,7 +82,7 @@ class JumpCheck(Check):
         exempt = normal.is_target | normal.stepwise | normal.rests | normal.counts_up | normal.is_short
         exempt |= ~smooth | np.isnan(wander)
         return cls(
-            leap=np.where(exempt, np.inf, leap),
+            least_leap=np.where(exempt, np.inf, leap),
             lowest_level=np.where(exempt, -np.inf, rows.lowest(levels)),
             highest_level=np.where(exempt, np.inf, rows.highest(rows.blocks(past, _delivery(timing)).mean(axis=2))),
             wander=np.where(exempt, np.inf, wander),
@@ -92,7 +92,7 @@ class JumpCheck(Check):
         step, block = rows.steps(x), _block(timing)
         sunk_limit = np.where(self.wander < STEADY * self.lowest_level, SUNK * self.lowest_level, -np.inf)
         starts_sunk = _first_level(x, block) < sunk_limit
-        leaps = np.abs(step) > self.leap[:, None]
+        leaps = np.abs(step) > self.least_leap[:, None]
         suspect = np.flatnonzero(leaps.any(axis=1) | starts_sunk)
         if not len(suspect):
             return None
@@ -101,14 +101,16 @@ class JumpCheck(Check):
         step = np.where(_stands_out(np.abs(step)), step, 0)
         limits = JumpCheck(*(limit[suspect] for limit in vars(self).values()))
         levels = _Levels.of(x[suspect])
-        onsets = limits._onsets(step, starts_sunk[suspect], levels, timing)
+        in_sight = limits._onsets(step, levels, timing)
+        out_of_sight = limits._already_sunk(np.flatnonzero(starts_sunk[suspect]))
+        onsets = _Onsets(*map(np.append, in_sight, out_of_sight))
         if not len(onsets.row):
             return None
         faults = rows.Runs(suspect[onsets.row], onsets.time, limits._ends(onsets, step, levels, block))
         return Problem.LEVEL_JUMP.where(faults.paint(x.shape) & ~np.isnan(x))
 
-    def _onsets(self, step: np.ndarray, starts_sunk: np.ndarray, levels: _Levels, timing: Timing) -> _Onsets:
-        row, time = np.nonzero(np.abs(step) > self.leap[:, None])
+    def _onsets(self, step: np.ndarray, levels: _Levels, timing: Timing) -> _Onsets:
+        row, time = np.nonzero(np.abs(step) > self.least_leap[:, None])
         leap = step[row, time]
         before = levels.between(row, time - _delivery(timing), time)
         after = levels.between(row, time, time + _delivery(timing))
@@ -117,22 +119,21 @@ class JumpCheck(Check):
         # A leap from too high down, or up to a level seen before, is a recovery and no fault.
         too_high = self.highest_level[row] + self.wander[row] / 2
         harmful = (before <= too_high) & ((leap < 0) | (after > too_high))
-        unlike_itself = (np.abs(after - before) > self.wander[row]) | (np.abs(leap) > HUGE_LEAP * self.leap[row])
+        unlike_itself = (np.abs(after - before) > self.wander[row]) | (np.abs(leap) > HUGE_LEAP * self.least_leap[row])
         real = stays & harmful & unlike_itself
-        sunk = np.flatnonzero(starts_sunk)
-        return _Onsets(
-            row=np.append(row[real], sunk),
-            time=np.append(time[real], np.zeros_like(sunk)),
-            leap=np.append(leap[real], -self.leap[sunk]),
-            level_before=np.append(level_before[real], self.lowest_level[sunk] + self.wander[sunk]),
-        )
+        return _Onsets(row[real], time[real], leap[real], level_before[real])
+
+    def _already_sunk(self, row: np.ndarray) -> _Onsets:
+        """For rows whose fault began before the window: as if by the least leap, from an ordinary low level."""
+        level_before = self.lowest_level[row] + self.wander[row]
+        return _Onsets(row, time=np.zeros_like(row), leap=-self.least_leap[row], level_before=level_before)
 
     def _ends(self, onsets: _Onsets, step: np.ndarray, levels: _Levels, block: int) -> np.ndarray:
         """The time at which each fault is over, or the end of the window."""
         times = np.arange(step.shape[1])
         row, start, leap, level_before = (field[:, None] for field in onsets)
         direction = np.sign(leap)
-        least_leap_back = np.maximum(self.leap[row] / LEAP_MARGIN, LEAP_BACK * np.abs(leap))
+        least_leap_back = np.maximum(self.least_leap[row] / LEAP_MARGIN, LEAP_BACK * np.abs(leap))
         leaps_back = (-direction * step[onsets.row] > least_leap_back) & (times > start)
         distance = direction * (levels.between(row, times - block, times) - level_before)
         could_be_itself = (distance < self.wander[row]) & (times >= start + block)

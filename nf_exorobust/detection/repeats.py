@@ -5,13 +5,14 @@ from typing import Self
 
 import numpy as np
 
-from nf_exorobust.data.filling import otherwise
+from nf_exorobust.data.filling import SHORT_HOLE, otherwise
 from nf_exorobust.detection import rows
 from nf_exorobust.detection.check import Check, Problem, Timing
-from nf_exorobust.detection.normal import Normal
+from nf_exorobust.detection.normal import STEPWISE_TIES, Normal
 
 RUN_MARGIN, RUN_SLACK = 1.5, 5
 LEAST_MOVE = 0.003  # of the largest usual step
+FILLER_MOVES = 3
 PERIODIC = 0.5  # a column that repeats this share of its moves is a calendar or a standard profile
 
 
@@ -44,3 +45,21 @@ class RepeatCheck(Check):
         by_lag = [rows.long_runs(rows.equal_to_earlier(x, lag), self.copies, moves) for lag in timing.lags]
         found = [copied for copied in by_lag if copied is not None]
         return Problem.REPEATED.where(np.logical_or.reduce(found)) if found else None
+
+
+def without_fillers(past: np.ndarray, timing: Timing) -> np.ndarray:
+    """`past` [R, T] with NaN again where `fill_holes` filled a feed, which leaves no mask.
+
+    Its mark is the last value for `SHORT_HOLE` rows, and then an exact copy of an earlier season.
+    """
+    if not timing.seasons:
+        return past
+    season, tie = timing.seasons[0], rows.equal_to_earlier(past)
+    copied = rows.equal_to_earlier(past, season) | rows.equal_to_earlier(past, 2 * season)
+    runs = rows.Runs.of(copied | tie)
+    runs = runs.where(runs.length > SHORT_HOLE)
+    starts_flat = tie[runs.row[:, None], runs.start[:, None] + np.arange(SHORT_HOLE)].all(axis=1)
+    filled = runs.where(starts_flat & (runs.tally(~tie) >= FILLER_MOVES)).paint(past.shape)
+    moves = ~tie & ~np.isnan(past)
+    is_repetitive = (rows.share(copied, moves) > PERIODIC) | (rows.share(tie, ~np.isnan(past)) > STEPWISE_TIES)
+    return np.where(filled & ~is_repetitive[:, None], np.nan, past)

@@ -13,7 +13,7 @@ from nf_exorobust.detection.normal import USUAL, Normal
 # How many times the largest size seen a value may be.
 FEED_GROWTH = 3
 LOOSE_GROWTH = 20  # for plans, counters, rain and short series, whose records are broken by a lot
-TARGET_GROWTH = 10  # of its largest usual size, and only a lasting stretch counts
+TARGET_GROWTH = 20  # of its largest usual size, and only a lasting stretch counts
 ABSURD_GROWTH = 10  # times more again, which is a fault however it came about
 NEVER_SEEN = 1e9  # for a column that has only been zero, such as a promotion yet to run
 BURST = 10  # a largest size of this many times the mean size
@@ -23,6 +23,7 @@ FEED_SHRINKAGE = 5
 LOOSE_SHRINKAGE = 30
 
 LEAP = 0.5  # a change by this share of the larger of two neighbouring values
+TENFOLD_LEAP = 0.9
 STRETCH = 3  # this many wrong values close together are a change of unit
 TARGET_STRETCH = 4
 
@@ -74,6 +75,7 @@ class UnitCheck(Check):
             return None
         runs = rows.Runs.of(odd & (x != 0))  # zeros are for `ZeroFillCheck` to judge
         leapt = self._is_leap(x, runs.row, runs.start) | self._is_leap(x, runs.row, runs.stop)
+        leapt |= self._follows_a_tenfold_leap(x, runs, timing.h)
         unexplained = (leapt | (self.usual_step[runs.row] == 0)) & (runs.length >= self.shortest[runs.row])
         absurd = runs.tally(np.abs(x) > self.absurd[:, None]) > 0
         wrong = runs.where(unexplained | absurd).paint(x.shape)
@@ -83,6 +85,15 @@ class UnitCheck(Check):
         problems = np.zeros(x.shape, dtype=np.uint8)
         problems[hit] = _name_problems(x[hit], wrong[hit], self.low[hit] <= 0, timing.h, ahead)
         return problems
+
+    def _follows_a_tenfold_leap(self, x: np.ndarray, runs: rows.Runs, h: int) -> np.ndarray:
+        """In a lull, a wrong unit starts within the plausible range and leaves it step by step."""
+        hit, row = np.unique(runs.row, return_inverse=True)
+        size = np.abs(x[hit])
+        growth = rows.steps(size)
+        is_tenfold = (growth > TENFOLD_LEAP * size) & (growth > self.usual_step[hit, None])
+        leaps_so_far = rows.running_total(is_tenfold)
+        return leaps_so_far[row, runs.start] > leaps_so_far[row, (runs.start - h).clip(min=0)]
 
     def _is_leap(self, x: np.ndarray, row: np.ndarray, time: np.ndarray) -> np.ndarray:
         """Whether each `row` leaps as it reaches `time`. A value beside a hole counts as one."""

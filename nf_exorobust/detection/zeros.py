@@ -10,6 +10,7 @@ from nf_exorobust.detection.check import Check, Problem, Timing
 from nf_exorobust.detection.normal import Normal
 
 RUN_MARGIN, RUN_SLACK = 3.0, 5
+AFTERNOON = 0.6  # share of a horizon
 REGULAR_RUNS = 7
 TARGET_HABIT_RANK = 2  # a target that was at zero twice has closures
 
@@ -39,6 +40,8 @@ class ZeroFillCheck(Check):
         )
         limit = np.where(rests_regularly, np.minimum(limit, max(season, RUN_SLACK)), limit)
         limit = np.where(normal.keeps_above_zero, 1, limit)
+        # A price that can be negative may well sit at zero for a sunny afternoon.
+        limit = np.where(normal.is_target & (normal.low < 0), np.maximum(limit, AFTERNOON * timing.h), limit)
 
         is_flag = normal.stepwise & ((run_count > 0) | (normal.magnitude == 1)) & ~normal.is_target
         has_dry_spells = normal.rests & (normal.stepwise | ~rests_regularly)

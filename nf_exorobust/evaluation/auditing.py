@@ -15,7 +15,7 @@ from nf_exorobust.evaluation.bare import OWN_FLOOR, BareModels
 from nf_exorobust.evaluation.damage import Damage
 from nf_exorobust.evaluation.guarded import GUARDED, GuardedModels, meet
 from nf_exorobust.evaluation.results import Results
-from nf_exorobust.evaluation.scoring import Forecasts, block_scores, score, worst_window
+from nf_exorobust.evaluation.scoring import Entry, block_scores, score, worst_window
 from nf_exorobust.evaluation.unseen import hold_out, scaled_before_the_test, with_scaling
 from nf_exorobust.faults import Fault
 from nf_exorobust.faults.suites import CLEAN, Faults, resolve
@@ -58,6 +58,7 @@ def audit(
         seed: Seed of the faults.
         name: The data set's name in the results.
         held_out: Validation and test rows of the fit. Needed only for a loaded stock model, which forgets them.
+            A guard was told in `calibrate`.
         extra_feeds: Other columns to draw faults for, so that audits of different models see the same draws.
         progress: Called with the conditions done and their total.
     """
@@ -72,6 +73,8 @@ def audit(
 
     if guard:
         known = guard.calibration
+        if forecaster.needs.takes_frames:
+            known = known.open_to_new_labels(*static_tables)
         columns, grid, trained = known.columns, known.grid, known.trained
         static_tables.append(known.static_table())
     else:
@@ -83,11 +86,11 @@ def audit(
 
     guarded = None
     if guard:
-        series = meet(guard, test)
+        series = meet(forecaster, known, test)
         if series.scaling is not None and columns.names != known.columns.names:
             raise ValueError("extra_feeds does not go with a guard whose models have a local_scaler_type.")
         test = with_scaling(test, series.scaling)
-        guarded = GuardedModels(guard, series, Damage(test, seed), level)
+        guarded = GuardedModels(guard.forecaster, known, series, Damage(test, seed), level)
     else:
         test = scaled_before_the_test(forecaster, test)
     bare = BareModels(forecaster, Damage(test, seed), level)
@@ -132,7 +135,7 @@ class _Tables:
         self.worst: list[pd.DataFrame] = []
         self.blocks: list[pd.DataFrame] = []
 
-    def add(self, fault: Fault | None, bare: dict[str, Forecasts], guarded: dict[str, Forecasts]) -> None:
+    def add(self, fault: Fault | None, bare: dict[str, Entry], guarded: dict[str, Entry]) -> None:
         """The rows of one condition. A model that is not in `bare` has its clean forecasts."""
         for name, forecasts in (self.clean | bare).items():
             self._add_model(fault, name, forecasts, is_guarded=False)
@@ -140,7 +143,7 @@ class _Tables:
             if self.facts[name]["uses_feeds"]:
                 self._add_model(fault, name, forecasts, is_guarded=True)
 
-    def _add_model(self, fault: Fault | None, name: str, forecasts: Forecasts, is_guarded: bool) -> None:
+    def _add_model(self, fault: Fault | None, name: str, forecasts: Entry, is_guarded: bool) -> None:
         facts = self.facts[name]
         key = {"dataset": self.dataset, "model": name + GUARDED if is_guarded else name, "seed": facts["seed"]}
         self.scores.append(key | _condition(fault) | score(self.test, forecasts) | facts | {"guarded": is_guarded})

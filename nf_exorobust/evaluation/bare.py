@@ -9,7 +9,7 @@ import numpy as np
 from nf_exorobust._upstream.fitted import conformal_offsets
 from nf_exorobust.data.columns import TARGET
 from nf_exorobust.evaluation.damage import Damage, as_one
-from nf_exorobust.evaluation.scoring import Forecasts
+from nf_exorobust.evaluation.scoring import Entry
 from nf_exorobust.faults import Fault
 from nf_exorobust.forecasters import Forecast, Forecaster, NeuralForecaster
 from nf_exorobust.forecasters.protocol import Interval
@@ -39,17 +39,17 @@ class BareModels:
         members = [member for member in self.forecaster.members if isinstance(member, NeuralForecaster)]
         return {repr(one.models[0]) + OWN_FLOOR: one for one in members if isinstance(one.models[0], SteadyEx)}
 
-    def clean(self) -> dict[str, Forecasts]:
+    def clean(self) -> dict[str, Entry]:
         """Every model's forecasts of the untouched windows."""
         if isinstance(self.forecaster, NeuralForecaster):
             return self._for_scoring(self.forecaster.cross_validate(self.damage.holdout))
         return self._forecast(self.forecaster.members, None)
 
-    def under(self, fault: Fault) -> dict[str, Forecasts]:
+    def under(self, fault: Fault) -> dict[str, Entry]:
         """The forecasts of the models that read feeds."""
         return self._forecast(self.readers, fault)
 
-    def own_floor(self, name: str) -> Forecasts:
+    def own_floor(self, name: str) -> Entry:
         """One of the forecasts that `steady` names."""
         member = self.steady[name]
         with member.models[0].without_feeds():
@@ -95,7 +95,7 @@ class BareModels:
             "seed": model.random_seed,
         }
 
-    def _forecast(self, members: Sequence[Forecaster], fault: Fault | None) -> dict[str, Forecasts]:
+    def _forecast(self, members: Sequence[Forecaster], fault: Fault | None) -> dict[str, Entry]:
         parts: dict[str, list[Forecast]] = {}
         for windows in self.damage.chunks(fault) if members else ():
             for member in members:
@@ -103,9 +103,9 @@ class BareModels:
                     parts.setdefault(name, []).append(forecast.map(lambda part: as_one(self.damage.holdout, [part])))
         return self._for_scoring({name: Forecast.join(chunks, axis=1) for name, chunks in parts.items()})
 
-    def _for_scoring(self, forecasts: dict[str, Forecast]) -> dict[str, Forecasts]:
+    def _for_scoring(self, forecasts: dict[str, Forecast]) -> dict[str, Entry]:
         return {
-            name: Forecasts(forecast.point, forecast.interval(self.level) or self._conformal(name, forecast.point))
+            name: Entry(forecast.point, forecast.interval(self.level) or self._conformal(name, forecast.point))
             for name, forecast in forecasts.items()
         }
 

@@ -15,8 +15,8 @@ BLOCKS = 20
 
 
 @dataclass(frozen=True)
-class Forecasts:
-    """One model's forecasts under one condition.
+class Entry:
+    """What one model puts up for scoring under one condition.
 
     Attributes:
         point: [N, W, H].
@@ -45,7 +45,7 @@ def _mean_by_series(values: np.ndarray) -> float:
     return float(rows.mean(by_series[None])[0])
 
 
-def score(test: Holdout, forecasts: Forecasts) -> dict[str, Any]:
+def score(test: Holdout, forecasts: Entry) -> dict[str, Any]:
     """The metrics of one row of `Results.scores`."""
     errors, known = _errors(test, forecasts.point), ~np.isnan(test.truth)
     relative = _standardised(test, errors)

@@ -2,12 +2,12 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from nf_exorobust.data.bounds import read_time
 from nf_exorobust.data.columns import Columns
 from nf_exorobust.data.frames import listed, require_columns, to_pandas
 from nf_exorobust.data.grid import instants
@@ -62,8 +62,9 @@ def from_function(
     gaps = Gaps.ALL if takes_missing else Gaps.NONE
     trained = None
     if trained_until is not None:
-        last = trained_until if isinstance(freq, int | np.integer) else pd.Timestamp(trained_until)
-        trained = TrainedRows(until=int(instants(pd.Index([last]))[0]))
+        last = read_time(trained_until, "trained_until", to_its_end=True)
+        is_naive = getattr(last, "tz", None) is None
+        trained = TrainedRows(until=int(instants(pd.Index([last]))[0]), until_is_naive=is_naive)
     return FunctionForecaster(model, Needs(int(h), int(input_size), freq, columns, gaps, takes_frames=True), trained)
 
 
@@ -77,7 +78,7 @@ class FunctionForecaster:
 
     def __init__(self, model: Model, needs: Needs, trained: TrainedRows | None = None) -> None:
         self.model, self.needs, self._trained = model, needs, trained
-        self._takes_batches: bool | None = None
+        self._takes_batches: bool | None = None  # not known until the first batch
         self._one_at_a_time = threading.RLock()  # many models, mlforecast's among them, keep state while they predict
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -98,23 +99,28 @@ class FunctionForecaster:
 
     def predict(self, windows: Windows) -> dict[str, Forecast]:
         windows = windows.last(self.needs.input_size)
-        turn = pd.Series(windows.series).groupby(windows.series).cumcount().to_numpy()
+        turn = pd.Series(windows.series).groupby(windows.series).cumcount().to_numpy()  # within its series
         if not turn.any():
             return _by_model(self._ask(windows, windows.roster.ids[windows.series]))
+        if self._takes_batches is None:
+            self._takes_batches = self._batches_agree(windows, turn)
         if self._takes_batches:
             return _by_model(self._ask(windows, _made_up_names(len(windows))))
+        return _by_model(self._ask_turn_by_turn(windows, turn))
 
-        first = self._ask_turn(windows, turn, 0)
-        if self._takes_batches is None:
-            with suppress(Exception):  # it has just worked under the real names, so it needs those
-                batched = self._ask(windows, _made_up_names(len(windows)))
-                if all(_same(batched[name][turn == 0], values) for name, values in first.items()):
-                    self._takes_batches = True
-                    return _by_model(batched)
-            self._takes_batches = False
-        turns = [first, *(self._ask_turn(windows, turn, number) for number in range(1, turn.max() + 1))]
+    def _batches_agree(self, windows: Windows, turn: np.ndarray) -> bool:
+        """Whether each series' first window gets the same forecast in a batch as alone under its real name."""
+        alone = self._ask_turn(windows, turn, 0)
+        try:
+            batched = self._ask(windows, _made_up_names(len(windows)))
+        except Exception:  # it has just worked under the real names, so it needs those
+            return False
+        return all(_same(batched[name][turn == 0], values) for name, values in alone.items())
+
+    def _ask_turn_by_turn(self, windows: Windows, turn: np.ndarray) -> dict[str, np.ndarray]:
+        turns = [self._ask_turn(windows, turn, number) for number in range(turn.max() + 1)]
         back_in_order = np.argsort(np.argsort(turn, kind="stable"))
-        return _by_model({name: np.concatenate([part[name] for part in turns])[back_in_order] for name in first})
+        return {name: np.concatenate([part[name] for part in turns])[back_in_order] for name in turns[0]}
 
     def _ask_turn(self, windows: Windows, turn: np.ndarray, number: int) -> dict[str, np.ndarray]:
         """One window of each series, under their real names."""

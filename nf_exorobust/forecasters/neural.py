@@ -18,7 +18,7 @@ from nf_exorobust.data.columns import TARGET, Columns
 from nf_exorobust.data.frames import MASK
 from nf_exorobust.data.holdout import Holdout
 from nf_exorobust.data.trained import TrainedRows
-from nf_exorobust.data.windows import Windows
+from nf_exorobust.data.windows import Windows, as_text
 from nf_exorobust.forecasters import local_scaling
 from nf_exorobust.forecasters.protocol import Forecast, Gaps, Needs
 from nf_exorobust.models import Chronos, SteadyEx
@@ -48,9 +48,9 @@ class NeuralForecaster:
     def of(cls, nf: NeuralForecast, level: float | None = None) -> "NeuralForecaster":
         """Around a copy of `nf`. With `level`, models that forecast a distribution give that interval."""
         twin = fitted.snapshot(nf)
+        ends = None if level is None else [(100 - level) / 200, (100 + level) / 200]
         for model in twin.models:
-            gives_level = level is not None and model.loss.is_distribution_output
-            fitted.set_quantiles(model, [(100 - level) / 200, (100 + level) / 200] if level and gives_level else None)
+            fitted.set_quantiles(model, ends if model.loss.is_distribution_output else None)
         return cls(twin, tuple(twin.models))
 
     @cached_property
@@ -116,6 +116,7 @@ class NeuralForecaster:
             return tuple(sorted({name for model in self.models for name in getattr(model, role, ())}))
 
         nf, future = self.nf, read_as("futr_exog_list")
+        stored = fitted.stored_rows(nf) if any(model.MULTIVARIATE for model in self.models) else None
         return Columns(
             id=nf.id_col,
             time=nf.time_col,
@@ -124,6 +125,7 @@ class NeuralForecaster:
             past=tuple(name for name in read_as("hist_exog_list") if name not in future),
             static=read_as("stat_exog_list"),
             trusted=read_as("exo_exempt"),
+            order=() if stored is None else tuple(as_text(stored.ids)),
             categories={name: tuple(sorted(codes, key=codes.get)) for name, codes in nf.categorical_vocab_.items()},
         )
 

@@ -127,7 +127,7 @@ class Forecast:
 
 @runtime_checkable
 class Forecaster(Protocol):
-    """One or more fitted models. Its methods change nothing, and are safe to call from many threads."""
+    """One or more fitted models. Its methods are safe to call from many threads."""
 
     @property
     def needs(self) -> Needs:

@@ -55,7 +55,9 @@ class FeedMask(nn.Module):
 
     def _over_own_level(self, x: np.ndarray) -> np.ndarray:
         """Rows [R, T] over the median size of their history, or failing that of their horizon. Zeros do not count."""
-        stride = self.input_size // LEVEL_SAMPLE | 1  # odd, so that it meets every hour of the day
+        stride = self.input_size // LEVEL_SAMPLE
+        if stride % 2 == 0:  # an odd one meets more hours of the day
+            stride += 1
         sample = np.abs(x[:, : self.input_size : stride])
         level = rows.quantile(np.where(sample > 0, sample, np.nan), 0.5)
         if (unknown := np.isnan(level)).any():

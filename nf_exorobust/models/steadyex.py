@@ -25,7 +25,7 @@ from nf_exorobust.models.steady_network import Inputs, Network, Reader
 from nf_exorobust.training.augment import MENU
 from nf_exorobust.training.statistics import Summary, moments
 
-TARGET = slice(0, 1)  # its place among the scaled columns
+ONLY_TARGET = slice(0, 1)  # of the scaled columns, keeping their axis
 SCALE_FLOOR = 0.2  # training standard deviations added to a window's scale
 FEED_LIMIT = 1e4  # standard deviations
 STATIC_LIMIT = 6  # standard deviations
@@ -143,7 +143,7 @@ class SteadyEx(WithFallback):
 
     def learn_statistics(self, series: list[Tensor]) -> None:
         super().learn_statistics(series)
-        self._learn_season([rows[:, TARGET].flatten().cpu().numpy() for rows in series])
+        self._learn_season([rows[:, ONLY_TARGET].flatten().cpu().numpy() for rows in series])
         if self.numeric_feeds:
             self.mask.learn([rows[:, FEEDS] for rows in series], self.timing, relative=not self.statistics.uniform)
         if self.n_static:
@@ -192,7 +192,7 @@ class SteadyEx(WithFallback):
         history = values[:, : self.input_size].masked_fill(masked[:, : self.input_size], math.nan)
         target_column, *feed_columns = at
         windows["temporal"][:, :, feed_columns] = self._standardised(feeds, history[:, :, FEEDS])
-        self._scale_by_window(windows, target_column, history[:, :, TARGET], masked)
+        self._scale_by_window(windows, target_column, history[:, :, ONLY_TARGET], masked)
 
     def _standardised(self, feeds: Tensor, history: Tensor) -> Tensor:
         """The feeds in training standard deviations."""
@@ -204,7 +204,7 @@ class SteadyEx(WithFallback):
 
     def _scale_by_window(self, windows: Batch, column: int, history: Tensor, masked: Tensor) -> None:
         """Centre the target on its recent median, and divide it by the window's scale."""
-        mean, sd = self.statistics(history, TARGET)
+        mean, sd = self.statistics(history, ONLY_TARGET)
         recent = history[:, -self.recent :]
         centre = recent.nanmedian(1, keepdim=True).values
         centre = torch.where(centre.isnan(), mean, centre)
@@ -224,7 +224,7 @@ class SteadyEx(WithFallback):
         history = y.detach().unsqueeze(-1)
         if not self.statistics.uniform:
             history = (history * scale + centre).masked_fill(available.unsqueeze(-1) == 0, math.nan)
-        mean, sd = self.statistics(history, TARGET)
+        mean, sd = self.statistics(history, ONLY_TARGET)
         return Regime(offset=((centre - mean) / sd).asinh().flatten(1), log_scale=(scale / sd).log().flatten(1))
 
     def drop_numeric(self, x: Tensor, factor: Tensor) -> Tensor:

@@ -62,7 +62,7 @@ def calibrate(
     blind = replace(Profile.learn(holdout.before, timing, holdout.moments.mean), closed=profile.closed)
     last = panel.ends.argmax()
     known = Calibration(
-        columns=columns,
+        columns=replace(columns, order=tuple(panel.roster.labels)) if needs.joint else columns,
         grid=panel.roster.grid,
         timing=timing,
         input_size=needs.input_size,

@@ -82,6 +82,11 @@ class Calibration:
         """Each series' row in `profile`, or -1 for a new one."""
         return self._labels.get_indexer(labels)
 
+    def open_to_new_labels(self, *frames: pd.DataFrame | None) -> "Calibration":
+        """For a function, which has no fixed vocabulary: any label of a trusted or static column is passed on."""
+        columns = self.columns.with_labels_of(frames, [*self.columns.trusted, *self.columns.static])
+        return self if columns is self.columns else replace(self, columns=columns)
+
     def static_table(self) -> pd.DataFrame:
         """The static covariates, as the user gave them."""
         named = zip(self.columns.static, self.profile.static.T, strict=True)
@@ -100,7 +105,7 @@ class Calibration:
         if is_new.any():
             own = Profile.learn(panel.where(is_new[panel.series]), self.timing)
             known = Detector(self.profile.limits, self.timing)
-            limits = Detector(own.limits, self.timing).as_lenient_as(known).limits
+            limits = Detector(own.limits, self.timing).allowing_what_is_common_in(known).limits
             profile = profile.where(~is_new, replace(own, limits=limits))
         if lacks_scaling:
             learned = forecaster.scaling(self.columns, _healthy_rows(panel, profile, self.timing))

@@ -6,6 +6,7 @@ A grid skips the closures that a model never saw. These are the others: those th
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from nf_exorobust.data.columns import TARGET
 from nf_exorobust.data.grid import DAY, WEEKS_TO_SEE_A_CLOSURE, Grid
@@ -14,7 +15,8 @@ from nf_exorobust.data.windows import Roster, Windows
 from nf_exorobust.detection.rows import Runs
 
 RARELY_OPEN = 0.1  # share of the weeks, as for a few Sundays in Advent
-LONGEST_HOLIDAY = 4  # days
+LONGEST_HOLIDAY = 3  # working days
+MOST_HOLIDAYS = 0.07  # share of the working days
 HOLIDAYS_TO_SEE = 2  # absent days on a working calendar, or years in which one date is absent
 
 
@@ -35,11 +37,12 @@ class Holidays:
     """Whole days that are absent now and then.
 
     Attributes:
-        are_usual: Whether the series keep a working week and were absent on several other days.
+        longest: The most working days in a row that were absent. 0 unless the series keep a working week and were
+            absent several times.
         dates: Dates that were absent in every year, as 1225 for 25 December.
     """
 
-    are_usual: bool = False
+    longest: int = 0
     dates: tuple[int, ...] = ()
 
     @classmethod
@@ -50,17 +53,19 @@ class Holidays:
         if _rows_per_day(grid) is None or is_real.all():
             return cls()
         local = grid.local(panel.roster.times(panel.series, panel.positions))
-        days, day_of_row = np.unique(local.normalize(), return_inverse=True)
-        is_absent = np.bincount(day_of_row, is_real) == 0
-        date, weekday = np.zeros((2, len(days)), dtype=int)
-        date[day_of_row], weekday[day_of_row] = 100 * local.month + local.day, local.day_of_week
+        is_open = pd.Series(is_real).groupby(local.normalize()).any()
+        is_open = is_open[is_open.groupby(is_open.index.day_of_week).transform("any")]  # the working days
+        if 1 - is_open.mean() > MOST_HOLIDAYS:  # these are holes
+            return cls()
 
-        is_working_day = (np.bincount(weekday, ~is_absent, minlength=7) > 0)[weekday]
-        is_holiday = is_absent & is_working_day
+        absences = Runs.of(~is_open.to_numpy()[None])
+        absences = absences.where(absences.length <= LONGEST_HOLIDAY)  # a longer one is an outage
+        is_holiday = pd.Series(absences.paint((1, len(is_open)))[0])
+        by_date = is_holiday.groupby((100 * is_open.index.month + is_open.index.day).to_numpy())
+        is_yearly = by_date.all() & (by_date.size() >= HOLIDAYS_TO_SEE)
         keeps_working_week = grid.open_days < 7 or has_closed_phases
-        dates, years = np.unique(date[is_holiday], return_counts=True)
-        yearly = dates[(years >= HOLIDAYS_TO_SEE) & ~np.isin(dates, date[~is_absent])]
-        return cls(bool(keeps_working_week and is_holiday.sum() >= HOLIDAYS_TO_SEE), tuple(yearly.tolist()))
+        are_usual = keeps_working_week and len(absences.row) >= HOLIDAYS_TO_SEE
+        return cls(int(absences.length.max()) if are_usual else 0, tuple(is_yearly.index[is_yearly].tolist()))
 
     def on_dates(self, roster: Roster, series: np.ndarray, positions: np.ndarray, vacant: np.ndarray) -> np.ndarray:
         """Which `vacant` rows [B, T] fall on one of `dates`."""
@@ -73,15 +78,20 @@ class Holidays:
     def between_rows(self, grid: Grid, vacant: np.ndarray) -> np.ndarray:
         """Which `vacant` rows [B, T] make up a few whole days, with other rows on both sides."""
         per_day = _rows_per_day(grid)
-        if not self.are_usual or per_day is None or not vacant.any():
+        if not self.longest or per_day is None or not vacant.any():
             return np.zeros_like(vacant)
         runs = Runs.of(vacant)
-        whole_days = (runs.length % per_day == 0) & (runs.length <= LONGEST_HOLIDAY * per_day)
-        return runs.where(whole_days & (runs.stop < vacant.shape[1])).paint(vacant.shape)
+        whole_days = (runs.length % per_day == 0) & (runs.length <= self.longest * per_day)
+        return runs.where(whole_days & (runs.start > 0) & (runs.stop < vacant.shape[1])).paint(vacant.shape)
+
+
+def in_closed_phase(windows: Windows, phases: np.ndarray) -> np.ndarray:
+    """The rows [B, T] that fall in the `closed_phases` of their series."""
+    return phases[windows.series[:, None], windows.roster.grid.phases(windows.positions, phases.shape[1])]
 
 
 def closed_rows(windows: Windows, given: np.ndarray, phases: np.ndarray, holidays: Holidays) -> np.ndarray:
-    """The rows [B, T] on which each window's series is closed.
+    """The rows [B, T] on which each window's series is closed. Holidays count in the history only.
 
     Args:
         windows: As they came.
@@ -93,10 +103,10 @@ def closed_rows(windows: Windows, given: np.ndarray, phases: np.ndarray, holiday
         return np.zeros_like(given)
     grid, positions, history = windows.roster.grid, windows.positions, slice(windows.behind)
     has_target = windows.available & ~np.isnan(windows.values[:, TARGET])
-    closed = phases[windows.series[:, None], grid.phases(positions, phases.shape[1])] & ~has_target
-    vacant = windows.present & ~(given & windows.available)
-    closed |= holidays.on_dates(windows.roster, windows.series, positions, vacant)
-    closed[:, history] |= holidays.between_rows(grid, vacant[:, history])
+    closed = in_closed_phase(windows, phases) & ~has_target
+    vacant = (windows.present & ~(given & windows.available))[:, history]
+    closed[:, history] |= holidays.on_dates(windows.roster, windows.series, positions[:, history], vacant)
+    closed[:, history] |= holidays.between_rows(grid, vacant & ~closed[:, history])
     return closed & windows.present
 
 

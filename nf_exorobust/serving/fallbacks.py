@@ -1,7 +1,7 @@
 """Ways to stand in for lost values. Each works on rows [B, T] of one feed, in which NaN is lost."""
 
 from collections.abc import Callable, Mapping, Sequence
-from enum import IntEnum
+from enum import IntFlag
 from typing import NamedTuple
 
 import numpy as np
@@ -9,25 +9,26 @@ import numpy as np
 from nf_exorobust.data.filling import by_phase, from_other_seasons, last_known, otherwise
 from nf_exorobust.detection import rows
 
-MASKED, NEUTRAL, PATCH = "masked", "neutral", "last_week"
+MASKED, NEUTRAL, LAST_WEEK = "masked", "neutral", "last_week"
 Policy = Mapping[str, Mapping[str, str]]  # feed -> "horizon", "history" or "both" -> fallback
 
 
-class Loss(IntEnum):
+class Loss(IntFlag):
     """How much of a feed's window is gone. Holes in under half of its history count as none."""
 
     NONE = 0
     HORIZON = 1
     HISTORY = 2
-    BOTH = 3
+    BOTH = HORIZON | HISTORY
 
     @property
     def part(self) -> str:
         """Its key in a `Policy`."""
-        return self.name.lower()
+        return str(self.name).lower()
 
 
 OUTAGES = (Loss.HORIZON, Loss.HISTORY, Loss.BOTH)
+LOSSES = (Loss.NONE, *OUTAGES)  # in the order of their values
 
 
 class Clues(NamedTuple):
@@ -35,6 +36,7 @@ class Clues(NamedTuple):
 
     seasons: Sequence[int]
     h: int
+    is_categorical: bool
     ahead: int  # the last rows, which are the horizon
     neutral: np.ndarray  # [B, 1]
     typical: np.ndarray  # the usual value at each row, [B, T]
@@ -46,6 +48,8 @@ def _neutral(x: np.ndarray, clues: Clues) -> np.ndarray:
 
 
 def _typical(x: np.ndarray, clues: Clues) -> np.ndarray:
+    if clues.is_categorical:
+        return otherwise(x, clues.typical)
     level = np.nan_to_num(rows.mean(x - clues.typical))
     return otherwise(x, clues.typical + level[:, None])
 
@@ -89,7 +93,7 @@ FALLBACKS: dict[str, Callable[[np.ndarray, Clues], np.ndarray]] = {
     NEUTRAL: _neutral,
     "typical": _typical,
     "last_season": _last_season,
-    PATCH: _last_week,
+    LAST_WEEK: _last_week,
     "last_value": _last_value,
     "season_mean": _season_mean,
     "fade": _fade,
@@ -99,7 +103,7 @@ WORDS = {
     NEUTRAL: "its neutral value",
     "typical": "its typical profile",
     "last_season": "last season",
-    PATCH: "last week",
+    LAST_WEEK: "last week",
     "last_value": "its last value",
     "season_mean": "the mean of recent seasons",
     "fade": "its last value, fading to the mean of recent seasons",
@@ -111,8 +115,8 @@ def candidates(loss: Loss, seasons: Sequence[int], categorical: bool, maskable: 
     names = [MASKED if maskable and not categorical else NEUTRAL]
     if seasons:
         names.append("typical")
-    if loss != Loss.BOTH:
-        names += ["last_season", PATCH][: len(seasons)]
+    if loss != Loss.BOTH and seasons:
+        names += ["last_season", LAST_WEEK] if len(seasons) > 1 else ["last_season"]
     if loss == Loss.HORIZON:
         names += ["last_value"] if categorical else ["last_value", "season_mean", "fade"]
     return names

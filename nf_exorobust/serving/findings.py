@@ -131,5 +131,7 @@ def _losses(problems: np.ndarray, windows: Windows, asked: np.ndarray, input_siz
     whole_horizon = broken[:, horizon].sum(axis=1) >= asked[window].clip(min=1)  # however short it is
     horizon_lost = lost[:, horizon].any(axis=1) | whole_horizon
     history_lost = lost[:, lookback].sum(axis=1) > windows.present[window, lookback].sum(axis=1) / 2
-    losses[window, feed] = horizon_lost * Loss.HORIZON + history_lost * Loss.HISTORY
+    losses[window, feed] = np.where(horizon_lost, Loss.HORIZON, Loss.NONE) | np.where(
+        history_lost, Loss.HISTORY, Loss.NONE
+    )
     return losses

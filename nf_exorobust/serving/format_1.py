@@ -21,7 +21,7 @@ from nf_exorobust.detection.habits import Habits, detector_from_habits
 from nf_exorobust.forecasters import Gaps, Needs
 from nf_exorobust.serving.calibration import Calibration
 from nf_exorobust.serving.closures import Holidays
-from nf_exorobust.serving.fallbacks import MASKED, NEUTRAL, PATCH, Policy
+from nf_exorobust.serving.fallbacks import LAST_WEEK, MASKED, NEUTRAL, Policy
 from nf_exorobust.serving.intervals import ErrorTable, Intervals
 from nf_exorobust.serving.profile import Profile
 
@@ -30,7 +30,7 @@ OFTEN_ZERO = 1  # a target whose mean is within this many standard deviations of
 ZERO_DAYS = 0.5  # of the shortest season or the horizon: more zeros than that in another target are a zero fill
 FEWEST_ZEROS = 8
 # SteadyEx used to mask these stand-ins by checks of its own, so masking is what was calibrated.
-_MASKED_BY_STEADYEX = (NEUTRAL, "last_season", PATCH, "last_value")
+_MASKED_BY_STEADYEX = (NEUTRAL, "last_season", LAST_WEEK, "last_value")
 
 
 def unpack(document: dict[str, Any], arrays: dict[str, np.ndarray], needs: Needs) -> Calibration:
@@ -53,7 +53,7 @@ def unpack(document: dict[str, Any], arrays: dict[str, np.ndarray], needs: Needs
     tables = {name: arrays[f"errors.{number}"] for number, name in enumerate(document["models"])}
     policy = _policy(document["policy"], needs.columns, needs.gaps)
     return Calibration(
-        columns=needs.columns,
+        columns=replace(needs.columns, order=tuple(series) if needs.joint else ()),
         grid=grid,
         timing=timing,
         input_size=layout["input_size"],

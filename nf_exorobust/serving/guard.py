@@ -10,6 +10,7 @@ import pandas as pd
 from neuralforecast import NeuralForecast
 from tqdm import tqdm
 
+from nf_exorobust.data.bounds import Bounds
 from nf_exorobust.data.frames import like, listed, to_pandas
 from nf_exorobust.data.grid import check_zone
 from nf_exorobust.data.panel import read_panel
@@ -18,7 +19,6 @@ from nf_exorobust.serving import archive
 from nf_exorobust.serving.calibrating import calibrate, columns_for, fitted_grid
 from nf_exorobust.serving.calibration import Calibration
 from nf_exorobust.serving.intake import Frames
-from nf_exorobust.serving.period import Bounds
 from nf_exorobust.serving.rehearsal import Progress
 from nf_exorobust.serving.serve import serve
 
@@ -94,6 +94,8 @@ class FeedGuard:
             grid, stored_static = replace(self._calibration.grid, zone=self.timezone), self._calibration.static_table()
             trained = self._calibration.trained if held_out is None else trained or self._calibration.trained
         columns = columns_for(self.forecaster, frame, static).trusting(self.trusted)
+        if self._calibration is not None:
+            columns = replace(columns, order=self._calibration.columns.order)
         panel = read_panel(frame, columns, grid, [static, frame, stored_static])
         with _bar_unless(progress) as report:
             self._calibration = calibrate(self.forecaster, panel, trained, test_size, report)

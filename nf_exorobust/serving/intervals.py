@@ -1,5 +1,6 @@
 """The pipeline's last step: split-conformal intervals, calibrated for each outage."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -38,6 +39,11 @@ class ErrorTable(NamedTuple):
         errors = np.minimum(errors, LARGEST_ERROR)
         steps = np.nan_to_num(rows.quantile(errors.T, 0.5)) + STEP_FLOOR * np.nanmean(errors) + 1 / LARGEST_ERROR
         return cls(steps, np.nanquantile(errors / steps, COVERAGES, method="higher"))
+
+    @classmethod
+    def stack(cls, tables: Sequence["ErrorTable"]) -> "ErrorTable":
+        """Several tables along a new first axis."""
+        return cls(np.array([table.steps for table in tables]), np.array([table.quantiles for table in tables]))
 
     def times(self, factor: float) -> "ErrorTable":
         """The same errors, all larger by `factor`."""
@@ -100,7 +106,7 @@ def _under_outages(widths: np.ndarray, losses: np.ndarray) -> np.ndarray:
     healthy = widths[ALL_FEEDS, Loss.NONE]
     widths = np.maximum(widths, healthy)
     alone = widths[np.arange(losses.shape[1]), losses]  # [B, K, H]
-    together = widths[ALL_FEEDS, losses.max(axis=1)]
+    together = widths[ALL_FEEDS, np.bitwise_or.reduce(losses, axis=1)]
     added = np.sqrt(healthy**2 + (alone**2 - healthy**2).sum(axis=1))
-    some_lost = np.maximum(np.minimum(added, together), alone.max(axis=1))
-    return np.where(losses.all(axis=1, keepdims=True), together, some_lost)
+    combined = np.where(losses.all(axis=1, keepdims=True), together, np.minimum(added, together))
+    return np.maximum(combined, alone.max(axis=1))

@@ -5,18 +5,19 @@ from dataclasses import replace
 import numpy as np
 
 from nf_exorobust.data.columns import TARGET
-from nf_exorobust.data.filling import bridge, from_other_seasons, last_known, otherwise
+from nf_exorobust.data.filling import bridge, from_other_seasons, last_known
 from nf_exorobust.data.windows import Windows
 from nf_exorobust.detection import Timing
 from nf_exorobust.forecasters import Gaps
-from nf_exorobust.serving.fallbacks import FALLBACKS, MASKED, NEUTRAL, PATCH, Clues, Loss, Policy
+from nf_exorobust.serving.closures import in_closed_phase
+from nf_exorobust.serving.fallbacks import FALLBACKS, LAST_WEEK, MASKED, NEUTRAL, Clues, Loss, Policy
 from nf_exorobust.serving.findings import Findings
 from nf_exorobust.serving.profile import Profile
 
 
 def fallback_for(policy: Policy, feed: str, loss: Loss) -> str:
     """What stands in for `feed`. Small holes are patched, and so is a trusted feed, which has no policy."""
-    return policy[feed][loss.part] if loss and feed in policy else PATCH
+    return policy[feed][loss.part] if loss and feed in policy else LAST_WEEK
 
 
 def seasonal_naive(y: np.ndarray, timing: Timing) -> np.ndarray:
@@ -27,15 +28,16 @@ def seasonal_naive(y: np.ndarray, timing: Timing) -> np.ndarray:
 def repair(found: Findings, profile: Profile, policy: Policy, timing: Timing, gaps: Gaps) -> Windows:
     """The windows as a forecaster that takes `gaps` is to see them. `profile` is that of the roster's series."""
     windows = found.windows
-    available = windows.present & (windows.available | ~found.closed)  # closed rows stay masked, as in training
+    values, available = windows.values.copy(), windows.present
+    if found.closed.any():  # closed rows are masked, as they were in training
+        available = available & ~(found.closed & (~windows.available | in_closed_phase(windows, profile.closed)))
     if gaps == Gaps.ALL:
-        values = windows.values.copy()
         values[:, TARGET][found.closed] = np.nan
         return replace(windows, values=values, available=available, checked=True)
 
-    values = windows.values.copy()
-    if found.closed.any():
-        values = np.where(found.closed[:, None], otherwise(values, last_known(values)[0]), values)
+    if found.closed.any():  # a holiday takes the values of another week, and a weekly closure the last ones
+        filled, _ = last_known(from_other_seasons(values, timing.seasons[-1:]))
+        values = np.where(found.closed[:, None], filled, values)
     is_hole = np.isnan(values) & windows.present[:, None]
     is_hole[:, TARGET, windows.behind :] = False
     if windows.ahead == timing.h:  # no second pass will read the feeds of the past any further
@@ -49,12 +51,12 @@ def repair(found: Findings, profile: Profile, policy: Policy, timing: Timing, ga
             values[chosen, TARGET, : windows.behind] = seasonal_naive(bridge(history), timing)
             continue
         feed, name = column - 1, windows.columns.names[column]
-        for loss in map(Loss, np.unique(found.losses[chosen, feed])):
+        for loss in map(Loss, np.unique(found.losses[chosen, feed]).tolist()):
             group = chosen[found.losses[chosen, feed] == loss]
             method = fallback_for(policy, name, loss)
             if method == MASKED and gaps == Gaps.NONE:
                 method = NEUTRAL
-            x = _bridged(values[group, column], windows, column, horizon_lost=bool(loss & Loss.HORIZON))
+            x = _bridged(values[group, column], windows, column, horizon_lost=Loss.HORIZON in loss)
             values[group, column] = FALLBACKS[method](x, _clues(windows, group, feed, profile, timing))
     return replace(windows, values=values, available=available, checked=True)
 
@@ -71,4 +73,11 @@ def _clues(windows: Windows, group: np.ndarray, feed: int, profile: Profile, tim
     series = windows.series[group]
     phases = windows.roster.grid.phases(windows.positions[group], profile.typical.shape[-1])
     typical = profile.typical[series[:, None], feed, phases]
-    return Clues(timing.seasons, timing.h, windows.ahead, profile.neutral[series, feed, None], typical)
+    return Clues(
+        seasons=timing.seasons,
+        h=timing.h,
+        is_categorical=windows.columns.feeds[feed] in windows.columns.categories,
+        ahead=windows.ahead,
+        neutral=profile.neutral[series, feed, None],
+        typical=typical,
+    )

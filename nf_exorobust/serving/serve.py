@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nf_exorobust.data.bounds import Bounds
 from nf_exorobust.forecasters import Forecast, Forecaster
 from nf_exorobust.serving.calibration import Calibration
+from nf_exorobust.serving.frame_problems import frame_problems
 from nf_exorobust.serving.intake import Frames, take_in
-from nf_exorobust.serving.period import Bounds
 from nf_exorobust.serving.pipeline import MAX_HORIZONS, Outcome, run
-from nf_exorobust.serving.status import NO_FORECAST, status_table
+from nf_exorobust.serving.status import NO_FORECAST, as_table
+from nf_exorobust.serving.value_problems import value_problems
 
 _INTERVAL_ENDS = ("-lo-", "-hi-")
 
@@ -19,20 +21,26 @@ def serve(
     forecaster: Forecaster, known: Calibration, frames: Frames, bounds: Bounds, levels: list[float]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """See `FeedGuard.predict`."""
-    given = take_in(forecaster, known, frames, bounds)
-    outcome = run(forecaster, known, given.profile, given.request)
-    status = status_table(given, outcome, known, forecaster.needs.gaps)
+    if forecaster.needs.takes_frames:
+        known = known.open_to_new_labels(*frames)
+    intake = take_in(forecaster, known, frames, bounds)
+    outcome = run(forecaster, known, intake.series.profile, intake.request)
+    rows = [
+        *frame_problems(intake, outcome.served, known),
+        *value_problems(intake, outcome, known, forecaster.needs.gaps),
+    ]
+    status = as_table(rows, known.columns.id)
     if not outcome.served.any():
         reasons = status[status["action"] == NO_FORECAST].head().to_string(index=False)
         raise ValueError(
             f"No series can be forecast. Each needs its static covariates, and a good target before the period and "
             f"within {MAX_HORIZONS} horizons of its end:\n{reasons}"
         )
-    published = given.published & outcome.served[:, None]
+    published = intake.published & outcome.served[:, None]
     if not published.any():
         raise ValueError("Every series is closed throughout that period. Ask for another.")
 
-    windows = given.request.windows
+    windows = intake.request.windows
     series, step = np.nonzero(published)
     table: dict[str, Any] = {
         known.columns.id: windows.roster.ids.take(series),

@@ -19,15 +19,13 @@ def trained_rows(nf: NeuralForecast, held_out: int | None = None) -> TrainedRows
 
     Args:
         nf: Fitted models.
-        held_out: Validation and test rows of the fit. A loaded stock model has forgotten them.
+        held_out: Validation and test rows of the fit, for a loaded stock model, which has no record.
     """
     total = TrainedRows()
     for model in map(inner_model, nf.models):
         if not getattr(model, "LEARNS", True):
             continue
-        last_fit = _last_fit(nf, _held_out(model) if held_out is None else held_out)
-        recorded = _recorded(model)
-        rows = (recorded or last_fit) if held_out is None else (last_fit or recorded)
+        rows = _recorded(model) or _last_fit(nf, _held_out(model) if held_out is None else held_out)
         if rows is None:
             return None
         total = total.together_with(rows)

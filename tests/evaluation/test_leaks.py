@@ -27,7 +27,16 @@ def assert_unseen(nf, df, rows):
 @both_kinds
 def test_ids_are_the_same_as_numbers_and_as_text(cls):
     numbered = DF.assign(unique_id=DF["unique_id"].str[-1].astype(int))
-    assert_unseen(fitted(tiny(cls), numbered, val_size=40), numbered.astype({"unique_id": str}), 40)
+    nf = fitted(tiny(cls), numbered, val_size=40)
+    for padding in ("", "00"):
+        assert_unseen(nf, numbered.assign(unique_id=padding + numbered["unique_id"].astype(str)), 40)
+
+
+def test_held_out_does_not_overrule_the_record():
+    nf = fitted(tiny(MLP), DF)
+    nf.fit(DF, val_size=40)
+    with pytest.raises(ValueError, match="trained on"):
+        audit(nf, DF, 40, held_out=40)
 
 
 @both_kinds

@@ -123,3 +123,20 @@ def test_clear_errors():
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
             call()
+
+
+def test_a_new_label_of_a_trusted_column_is_passed_on_and_junk_is_no_label():
+    df = DF.assign(event="none", wind=DF["wind"].astype(object).mask(DF.index == 5, "n/a"))
+    calls = []
+    model = from_function(spied(mean_model, calls), H, L, "h", ["event", "wind"])
+    guard = FeedGuard(model, trusted=["event"]).calibrate(df, test_size=50)
+    history, future = split(df)
+    assert guard.predict(history, future.assign(event="black_friday"))[1].empty
+    assert set(calls[-1][1]["event"]) == {"black_friday"} and calls[-1][1]["wind"].dtype == float
+
+
+@pytest.mark.parametrize("until", ["2024-01-15", pd.Timestamp("2024-01-15 23:00"), "2024-01-16 04:00Z"])
+def test_the_last_trained_time_is_on_the_frames_clock(until):
+    df = DF.assign(ds=DF["ds"].dt.tz_localize("America/New_York"))
+    results = audit(from_function(price_model, H, L, "h", FEEDS, trained_until=until), df, faults="clean")
+    assert results.meta["datasets"]["data"]["test_size"] == 5 * 24

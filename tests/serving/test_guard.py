@@ -123,6 +123,17 @@ def test_a_new_series_is_served_with_its_static_columns():
     assert status.query("severity == 'critical'")["problem"].tolist() == ["no_static_covariates"]
 
 
+def test_series_that_are_forecast_together_keep_their_fitted_order():
+    df = market(10, n_series=3)
+    df["unique_id"] = df["unique_id"].map({"market_0": 2, "market_1": 10, "market_2": 33})
+    nf = fitted(tiny(TSMixerx, n_series=3, **ROBUST), df, val_size=40)
+    history, future = split(df.astype({"unique_id": str}))
+    FeedGuard(nf).calibrate(df.astype({"unique_id": str})).save("prod")
+    forecast = FeedGuard.load("prod").calibrate(history, test_size=30).predict(history, future)[0]
+    expected = nf.predict(split(df)[0], futr_df=split(df)[1]).astype({"unique_id": str})
+    pd.testing.assert_frame_equal(forecast, expected, rtol=1e-5)
+
+
 def test_a_forecast_that_is_not_finite_is_replaced_and_reported(nf):
     guard = FeedGuard(nf).calibrate(TRAIN)
     next(guard.nf.models[0].parameters()).data.fill_(np.nan)

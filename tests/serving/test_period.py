@@ -110,6 +110,7 @@ def test_every_hour_of_a_daylight_saving_day(day, hours, zoned):
     ):
         forecast, status = guard.predict(df[:-hours], future, **period)
         assert list(forecast["ds"]) == list(df["ds"][-hours:]) and status.empty
+    assert problems(guard.predict(df[:-hours], feeds[-hours:-1])[1]) == {("ds", "short_period")}
 
 
 @pytest.mark.parametrize(
@@ -171,3 +172,60 @@ def test_each_series_keeps_its_own_closed_days_and_its_own_end():
         [DAYS[957], 7],
     ]
     assert (forecast.query("unique_id == 'market_1'")["ds"].dt.day_of_week < 6).all()
+
+
+def test_a_feed_that_resumes_after_a_long_gap_is_no_mistyped_date(guard):
+    history = HISTORY.drop(index=HISTORY.index[-74:-2])
+    for options in ({"futr_df": TOMORROW}, {"start": "2024-04-09"}):
+        assert {"stray_rows", "stale_target"}.isdisjoint(guard.predict(history, **options)[1]["problem"])
+    assert guard.predict(history)[1].query("problem == 'stray_rows'")["severity"].tolist() == ["major"]
+
+
+def test_days_after_a_given_start_are_never_taken_for_holidays():
+    times, _ = CALENDARS["business days with holidays"]
+    df = DF[: len(times)].assign(ds=times)
+    guard = FeedGuard(from_function(mean_model, 5, 10, "B", FEEDS)).calibrate(df, test_size=100)
+    forecast, status = guard.predict(df[:-5], df[-3:], start=df["ds"].iloc[-5])
+    assert list(forecast["ds"]) == list(df["ds"][-5:]) and problems(status) == {(feed, "missing") for feed in FEEDS}
+
+
+@pytest.mark.parametrize(
+    "absent",
+    [
+        pd.date_range("2021-09-05", "2021-09-12").append(pd.date_range("2022-09-08", "2022-09-15")),
+        DAYS[:900][np.random.default_rng(0).random(900) < 0.2],
+    ],
+    ids=["two outages", "random holes"],
+)
+def test_holes_do_not_become_holidays(absent):
+    df = DF[:1000].assign(ds=DAYS)
+    guard = FeedGuard(from_function(mean_model, 7, 14, "D")).calibrate(df[~df["ds"].isin(absent)][:-100], test_size=99)
+    for end in range(930, 990, 7):
+        assert list(guard.predict(df[:end])[0]["ds"]) == list(DAYS[end : end + 7])
+
+
+def test_a_yearly_holiday_is_skipped_unless_it_is_asked_for():
+    df = DF[:1100].assign(ds=pd.date_range("2021-01-04", periods=1100))
+    df = df[df["ds"].dt.strftime("%m-%d") != "12-25"]
+    history = df[df["ds"] < "2023-12-23"]
+    guard = FeedGuard(from_function(mean_model, 4, 14, "D")).calibrate(history, test_size=99)
+    assert guard.predict(history)[0]["ds"].dt.day.tolist() == [23, 24, 26, 27]
+    assert guard.predict(history, start="2023-12-23")[0]["ds"].dt.day.tolist() == [23, 24, 25, 26]
+
+
+def test_a_holiday_takes_last_weeks_value_and_a_longer_gap_is_missing():
+    times, _ = CALENDARS["business days with holidays"]
+    df, seen = DF[: len(times)].assign(ds=times, y=100.0 + 50 * times.day_of_week), []
+    model = from_function(lambda *frames: seen.append(frames[0]) or mean_model(*frames), 5, 10, "B")
+    guard = FeedGuard(model).calibrate(df, test_size=100)
+    assert guard.predict(df.drop(index=len(df) - 3))[1].empty
+    assert seen[-1]["y"].tolist() == df["y"][-10:].tolist()
+    assert problems(guard.predict(df.drop(index=df.index[-4:-1]))[1]) == {("y", "missing")}
+
+
+def test_a_day_that_the_grid_lacks_is_a_major_problem_and_adds_no_other():
+    df = DF[:1000].assign(ds=DAYS)[:994]  # it ends on a Sunday
+    guard = FeedGuard(from_function(mean_model, 7, 14, "D")).calibrate(df[df["ds"].dt.day_of_week < 6], test_size=99)
+    forecast, status = guard.predict(df[df["ds"].dt.day_of_week < 6][:-6], df[-7:])
+    assert list(forecast["ds"]) == list(df["ds"][-7:-1])
+    assert status.query("problem == 'off_grid'")["severity"].tolist() == ["major"]

@@ -50,14 +50,17 @@ def test_a_repair_undoes_most_of_the_harm(guard, fault, problem, severity):
         clean.append(mae(price_model(history, future)))
         bare.append(mae(price_model(*frames)))
         repaired.append(mae(forecast))
+    with_no_feeds = np.mean([mae(guard.predict(DF[: -24 * days].drop(columns=FEEDS))[0]) for days in range(1, 15)])
     assert np.mean(repaired) - np.mean(clean) < 0.5 * (np.mean(bare) - np.mean(clean))
+    assert np.mean(repaired) < (1.1 * np.mean(clean) if severity == "minor" else 1.1 * with_no_feeds)
 
 
-@pytest.mark.parametrize(("rows", "value"), [(1, -9999), (1, 999999), (24, 0), (30, 4500)])
+@pytest.mark.parametrize(("rows", "value"), [(1, -9999), (1, 999999), (24, 0), (5, 9000), (30, 4500)])
 def test_a_broken_target_is_as_a_missing_one(guard, rows, value):
     forecast, status = guard.predict(ending_in(rows, value), TOMORROW)
     pd.testing.assert_frame_equal(forecast, guard.predict(ending_in(rows, np.nan), TOMORROW)[0])
     assert set(status["feed"]) == {"y"} and status["last"].max() == HISTORY["ds"].max()
+    assert set(status["severity"]) == {"minor" if rows == 1 else "major"}
 
 
 def test_filled_targets_are_as_missing_ones():
@@ -82,7 +85,7 @@ def test_a_fault_is_followed_until_it_ends(guard, days):
 
 
 def test_habits_are_learned_from_real_values_only():
-    with_gap = CALIBRATION.assign(wind=CALIBRATION["wind"].mask(CALIBRATION.index.isin(range(500, 596))))
+    with_gap = CALIBRATION.assign(wind=CALIBRATION["wind"].mask(CALIBRATION.index % 300 >= 204))
     guard = FeedGuard(MODEL).calibrate(fill_holes(with_gap), test_size=200)
     stale = faults.corrupt(faults.Stale(feeds="wind"), HISTORY, TOMORROW, 168)
     assert problems(guard.predict(*stale)[1]) == {("wind", "repeated")}
@@ -98,6 +101,13 @@ def test_steadyex_masks_what_the_guard_reports_and_nothing_else():
         unmasked = nf.predict(history, futr_df=future)
     assert status.empty and np.abs(values(nf.predict(history, futr_df=future)) - values(unmasked)).max() > 0.01
     np.testing.assert_allclose(values(forecast), values(unmasked), rtol=1e-5)
+
+    guard.calibration.policy["wind"]["horizon"] = "masked"
+    forecast, status = guard.predict(history, future.assign(wind=0.0))
+    with nf.models[0].behind_a_guard():
+        masked = nf.predict(history, futr_df=future.assign(wind=np.inf))
+    assert status[["feed", "action", "steps"]].to_numpy().tolist() == [["wind", "masked", H]]
+    np.testing.assert_allclose(values(forecast), values(masked), rtol=1e-5)
 
 
 def shop(prices):
