@@ -21,6 +21,7 @@ FIRST_MONDAY = 4 * DAY  # 5 January 1970
 CALENDAR_PERIOD = 400 * DAY
 CALENDAR_YEARS = ("1700", "2260")
 WEEKS_TO_SEE_A_CLOSURE = 3
+CHANCE_CLOSURE = 0.001  # the accepted odds that mere holes are taken for one
 WORKING_DAYS = (0, 1, 2, 3, 4)
 
 
@@ -67,8 +68,9 @@ class Grid:
         times = times.unique()
         wall = _ticks(_wall_clock(times, self.zone, self.within_a_day))
         slots, counts = np.unique((wall - FIRST_MONDAY) // self.step % self.slots_per_week, return_counts=True)
-        seen_enough = np.median(counts) >= WEEKS_TO_SEE_A_CLOSURE
-        if not seen_enough or len(slots) == self.slots_per_week:
+        weeks = max(1, (wall.max() - wall.min()) // WEEK)
+        hole_share = 1 - counts.clip(max=weeks).mean() / weeks
+        if len(slots) == self.slots_per_week or not is_closure(np.median(counts), hole_share, self.slots_per_week):
             return self
         return replace(self, open_slots=tuple(slots.tolist()))
 
@@ -184,6 +186,11 @@ class Grid:
             return position
         skipped = _holiday_positions(self)
         return position + np.searchsorted(skipped - np.arange(len(skipped)), position, side="right")
+
+
+def is_closure(weeks: Any, hole_share: Any, slots: int) -> Any:
+    """Whether one of `slots` being empty in all of `weeks` is more than holes would explain."""
+    return (weeks >= WEEKS_TO_SEE_A_CLOSURE) & (slots * hole_share**weeks < CHANCE_CLOSURE)
 
 
 def check_zone(zone: str | None) -> str | None:

@@ -9,7 +9,7 @@ from nf_exorobust.detection import rows
 from nf_exorobust.detection.check import Check, Problem, Timing
 from nf_exorobust.detection.normal import Normal
 
-RUN_MARGIN, RUN_SLACK = 2.0, 5  # a run must clearly outlast the usual ones, however short those are
+RUN_MARGIN, RUN_SLACK, FEWEST_TIES = 3, 2, 4  # a run must clearly outlast the usual ones, however short those are
 CAP_ZONE = 0.01  # the top of its range
 CAP_TIES = 3
 
@@ -33,7 +33,7 @@ class FrozenCheck(Check):
         has_cap = np.count_nonzero(tie & (past >= top[:, None]), axis=1) >= CAP_TIES
         cap = np.where(has_cap, top, np.inf)
         runs = rows.Runs.of(tie & (past < cap[:, None]))
-        limit = RUN_MARGIN * runs.kth_longest(runs.length, normal.habit_rank) + RUN_SLACK
+        limit = np.maximum(RUN_MARGIN * runs.kth_longest(runs.length, normal.habit_rank) + RUN_SLACK, FEWEST_TIES)
         exempt = normal.stepwise | (normal.is_short & tie.any(axis=1))  # too few runs to know how long they get
         return cls(ties=np.where(exempt, np.inf, limit), cap=cap)
 

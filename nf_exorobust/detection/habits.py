@@ -59,6 +59,7 @@ def detector_from_habits(
         rests=np.isinf(habits.zero),
         counts_up=np.zeros(len(low), dtype=bool),
     )
+    least_leap = np.fmax(leap, normal.is_narrow * PRICE_CUT * level)
     extremes = np.column_stack([low, high])
     checks = [
         SentinelCheck.learn(extremes, normal, timing),
@@ -67,6 +68,6 @@ def detector_from_habits(
         RepeatCheck(copies=habits.repeat, least_move=np.zeros_like(low)),
         ShrunkCheck(peak=habits.peak * level),
         UnitCheck.learn(extremes, normal, timing),
-        JumpCheck(np.fmax(leap, normal.is_narrow * PRICE_CUT * level), low, high, wander=WANDER * sd),
+        JumpCheck(least_leap, least_first_leap=least_leap, lowest_level=low, highest_level=high, wander=WANDER * sd),
     ]
     return Detector.of({name: limit.reshape(shape) for name, limit in named_limits(checks).items()}, timing)

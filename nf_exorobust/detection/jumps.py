@@ -57,12 +57,14 @@ class JumpCheck(Check):
 
     Attributes:
         least_leap: A larger step is a leap. Infinite for a target, a plan, a counter and a rough or short feed.
+        least_first_leap: The same for the step into the horizon. Faults come with a new delivery, so it is smaller.
         lowest_level: The lowest level seen.
         highest_level: The highest mean of a delivery.
         wander: How far the level moves by itself within a few such blocks.
     """
 
     least_leap: np.ndarray
+    least_first_leap: np.ndarray
     lowest_level: np.ndarray
     highest_level: np.ndarray
     wander: np.ndarray
@@ -76,13 +78,16 @@ class JumpCheck(Check):
         # The weather wanders, and its fronts are rare and sudden, so there even the record step counts as usual.
         step = np.abs(rows.steps(past))
         usual_step = np.where(wander < STEADY * normal.level, normal.usual_step, rows.highest(step))
-        leap = np.fmax(LEAP_MARGIN * usual_step, normal.is_narrow * PRICE_CUT * normal.level)
+        price_cut = normal.is_narrow * PRICE_CUT * normal.level
+        leap = np.fmax(LEAP_MARGIN * usual_step, price_cut)
+        first_leap = np.fmax(LEAP_MARGIN * normal.usual_step, price_cut)
 
         smooth = rows.mean(step) < SMOOTH * normal.spread
         exempt = normal.is_target | normal.stepwise | normal.rests | normal.counts_up | normal.is_short
         exempt |= ~smooth | np.isnan(wander)
         return cls(
             least_leap=np.where(exempt, np.inf, leap),
+            least_first_leap=np.where(exempt, np.inf, first_leap),
             lowest_level=np.where(exempt, -np.inf, rows.lowest(levels)),
             highest_level=np.where(exempt, np.inf, rows.highest(rows.blocks(past, _delivery(timing)).mean(axis=2))),
             wander=np.where(exempt, np.inf, wander),
@@ -92,8 +97,7 @@ class JumpCheck(Check):
         step, block = rows.steps(x), _block(timing)
         sunk_limit = np.where(self.wander < STEADY * self.lowest_level, SUNK * self.lowest_level, -np.inf)
         starts_sunk = _first_level(x, block) < sunk_limit
-        leaps = np.abs(step) > self.least_leap[:, None]
-        suspect = np.flatnonzero(leaps.any(axis=1) | starts_sunk)
+        suspect = np.flatnonzero(self._leaps(step, ahead).any(axis=1) | starts_sunk)
         if not len(suspect):
             return None
 
@@ -101,7 +105,7 @@ class JumpCheck(Check):
         step = np.where(_stands_out(np.abs(step)), step, 0)
         limits = JumpCheck(*(limit[suspect] for limit in vars(self).values()))
         levels = _Levels.of(x[suspect])
-        in_sight = limits._onsets(step, levels, timing)
+        in_sight = limits._onsets(step, levels, timing, ahead)
         out_of_sight = limits._already_sunk(np.flatnonzero(starts_sunk[suspect]))
         onsets = _Onsets(*map(np.append, in_sight, out_of_sight))
         if not len(onsets.row):
@@ -109,18 +113,28 @@ class JumpCheck(Check):
         faults = rows.Runs(suspect[onsets.row], onsets.time, limits._ends(onsets, step, levels, block))
         return Problem.LEVEL_JUMP.where(faults.paint(x.shape) & ~np.isnan(x))
 
-    def _onsets(self, step: np.ndarray, levels: _Levels, timing: Timing) -> _Onsets:
-        row, time = np.nonzero(np.abs(step) > self.least_leap[:, None])
+    def _leaps(self, step: np.ndarray, ahead: int) -> np.ndarray:
+        leaps = np.abs(step) > self.least_leap[:, None]
+        if ahead:
+            leaps[:, -ahead] = np.abs(step[:, -ahead]) > self.least_first_leap
+        return leaps
+
+    def _onsets(self, step: np.ndarray, levels: _Levels, timing: Timing, ahead: int) -> _Onsets:
+        leaps = self._leaps(step, ahead)
+        row, time = np.nonzero(leaps)
         leap = step[row, time]
         before = levels.between(row, time - _delivery(timing), time)
         after = levels.between(row, time, time + _delivery(timing))
         level_before = levels.between(row, time - _block(timing), time)
         stays = (after - before) / leap > STAYS
-        # A leap from too high down, or up to a level seen before, is a recovery and no fault.
+        is_first = time == step.shape[1] - ahead
+        dropped_earlier = (step < -self.least_first_leap[:, None]).any(axis=1)
+        was_healthy = ~dropped_earlier[row] & (level_before >= self.lowest_level[row])
+        # A leap down from too high, or up to a level seen before, may be a recovery and no fault.
         too_high = self.highest_level[row] + self.wander[row] / 2
-        harmful = (before <= too_high) & ((leap < 0) | (after > too_high))
+        harmful = (before <= too_high) & ((leap < 0) | (after > too_high) | (is_first & was_healthy))
         unlike_itself = (np.abs(after - before) > self.wander[row]) | (np.abs(leap) > HUGE_LEAP * self.least_leap[row])
-        real = stays & harmful & unlike_itself
+        real = stays & harmful & (unlike_itself | is_first)
         return _Onsets(row[real], time[real], leap[real], level_before[real])
 
     def _already_sunk(self, row: np.ndarray) -> _Onsets:

@@ -58,7 +58,7 @@ class UnitCheck(Check):
         high = np.where(high > 0, high, NEVER_SEEN)
 
         may_be_negative = (normal.low < 0) | normal.is_target | ~(normal.spread > 0)
-        low = np.where(may_be_negative, -high, -np.fmax(normal.spread, normal.level))
+        low = np.where(may_be_negative, -high, -FEED_GROWTH * np.fmax(normal.spread, normal.level))
         low = np.where(normal.keeps_above_zero, normal.low / np.where(loose, LOOSE_SHRINKAGE, FEED_SHRINKAGE), low)
         needs_no_leap = (normal.is_narrow | normal.stepwise) & normal.keeps_above_zero
         return cls(
@@ -83,7 +83,8 @@ class UnitCheck(Check):
         if not hit.any():
             return None
         problems = np.zeros(x.shape, dtype=np.uint8)
-        problems[hit] = _name_problems(x[hit], wrong[hit], self.low[hit] <= 0, timing.h, ahead)
+        varies_widely = (self.low <= 0) | (self.usual_step > 0)
+        problems[hit] = _name_problems(x[hit], wrong[hit], varies_widely[hit], timing.h, ahead)
         return problems
 
     def _follows_a_tenfold_leap(self, x: np.ndarray, runs: rows.Runs, h: int) -> np.ndarray:
@@ -104,16 +105,16 @@ class UnitCheck(Check):
         return inside & ~(np.abs(after - before) <= limit)
 
 
-def _name_problems(x: np.ndarray, wrong: np.ndarray, nears_zero: np.ndarray, h: int, ahead: int) -> np.ndarray:
+def _name_problems(x: np.ndarray, wrong: np.ndarray, varies_widely: np.ndarray, h: int, ahead: int) -> np.ndarray:
     """Tell spikes from changes of unit. The history and the horizon are separate deliveries, so each stands alone."""
     distance = max(h, STRETCH)
     history, horizon = np.split(wrong, [x.shape[1] - ahead], axis=1)
     earlier, later = np.concatenate([_count_nearby(history, distance), _count_nearby(horizon, distance)], axis=2)
     crowded = earlier + wrong + later >= STRETCH
-    # A feed in the wrong unit can pass through the plausible range, at dawn or in a lull.
+    # A feed in the wrong unit can pass through the plausible range, at dawn, in a lull or at its peak.
     is_amid = (earlier > 0) & (later > 0)
     is_amid[:, history.shape[1] :] = True
-    other_unit = crowded & (wrong | (is_amid & nears_zero[:, None])) & ~np.isnan(x)
+    other_unit = crowded & (wrong | (is_amid & varies_widely[:, None])) & ~np.isnan(x)
     return np.where(other_unit, np.uint8(Problem.UNIT_CHANGE), Problem.SPIKE.where(wrong))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nf_exorobust.data.columns import TARGET
-from nf_exorobust.data.grid import DAY, WEEKS_TO_SEE_A_CLOSURE, Grid
+from nf_exorobust.data.grid import DAY, Grid, is_closure
 from nf_exorobust.data.panel import Panel
 from nf_exorobust.data.windows import Roster, Windows
 from nf_exorobust.detection.rows import Runs
@@ -28,8 +28,10 @@ def closed_phases(panel: Panel, period: int) -> np.ndarray:
     cell = panel.series * period + grid.phases(panel.positions, period)
     has_target = panel.available & ~np.isnan(panel.values[TARGET])
     rows, open_rows = (np.bincount(which, minlength=cells).reshape(-1, period) for which in (cell, cell[has_target]))
-    is_open_weekly = (open_rows > rows / 2).any(axis=1, keepdims=True)  # or it is only sparse
-    return (rows >= WEEKS_TO_SEE_A_CLOSURE) & (open_rows <= RARELY_OPEN * rows) & is_open_weekly
+    is_empty = open_rows <= RARELY_OPEN * rows
+    other_rows = (rows * ~is_empty).sum(axis=1, keepdims=True)
+    hole_share = 1 - (open_rows * ~is_empty).sum(axis=1, keepdims=True) / other_rows.clip(min=1)
+    return is_empty & is_closure(rows, hole_share, period)
 
 
 @dataclass(frozen=True)

@@ -166,7 +166,7 @@ def _last_target(past: Readings, columns: Columns, history: Extent) -> np.ndarra
 
 def _history_before(period: Period, placed: Placed) -> Panel:
     history = placed.given.history
-    before = Extent(history.first, np.minimum(history.last, period.start - 1))
+    before = Extent(history.first, np.minimum(history.last, period.start - 1).clip(min=history.first))  # never empty
     return Panel.of(placed.roster, [placed.past.used], before, begun=history.first)
 
 

@@ -47,6 +47,12 @@ def test_opening_hours_follow_the_local_clock_in_naive_utc():
     assert grid.times(position, shift, utc.dtype).equals(utc)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_random_holes_are_no_closure(seed):
+    hours = pd.date_range("2024-01-01", periods=6 * 168, freq="h")
+    assert Grid.of("h").with_closures_of(hours[np.random.default_rng(seed).random(len(hours)) < 0.5]) == Grid("h")
+
+
 def test_one_absent_sunday_is_no_closure():
     assert Grid.of("D").with_closures_of(pd.date_range("2024-01-01", periods=12).delete(6)) == Grid("D")
 

@@ -85,6 +85,7 @@ def test_healthy_values_pass(check, name):
         (UnitCheck, "load", times(100, 101, 5), 100, 101),
         (UnitCheck, "load", times(312, 336, -1), 312, 336),
         (UnitCheck, "wind", put(311, 336, [30, *np.linspace(30_000, 150_000, 24)]), 312, 336),
+        (UnitCheck, "load", times(312, 336, 0.125), 312, 336),
         (UnitCheck, "sun", times(312, 336, 1000), 312, 336),
         (UnitCheck, "price", times(312, 336, 100), 312, 336),
         (UnitCheck, "price", times(312, 336, 0.01), 312, 336),

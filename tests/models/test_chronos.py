@@ -5,8 +5,11 @@ import pytest
 import torch
 from neuralforecast import NeuralForecast
 from support import FEEDS, H, L, fitted, market, split, values
+from typer.testing import CliRunner
 
 from nf_exorobust import Chronos, FeedGuard, ModelSpec, evaluate_robustness, synthetic_market
+from nf_exorobust.cli import app
+from nf_exorobust.models import chronos as ours
 
 chronos = pytest.importorskip("chronos")
 DF = market(20)
@@ -42,6 +45,25 @@ def test_a_guard_hands_it_lost_values_as_nan(nf, tiny_chronos):
     expected = direct(tiny_chronos, history[-L:], FUTURE.assign(load=np.nan))
     np.testing.assert_allclose(forecast["Chronos"], expected[:, 0], rtol=1e-4)
     assert set(guard.fallbacks["fallback"]) == {"masked"}
+
+
+def test_cross_validation_needs_no_fit(tiny_chronos):
+    nf = NeuralForecast([Chronos(H, L, tiny_chronos, futr_exog_list=["load"], hist_exog_list=["wind"])], "h")
+    last_window = nf.cross_validation(DF, n_windows=3)[-H:]
+    np.testing.assert_allclose(values(last_window), direct(tiny_chronos, HISTORY[-L:], FUTURE), rtol=1e-4)
+
+
+def test_runs_from_the_command_line(tiny_chronos, monkeypatch):
+    pipeline = ours._pipeline
+    monkeypatch.setattr(ours, "_pipeline", lambda _, *options: pipeline(str(tiny_chronos), *options))
+    DF.assign(y=HISTORY["y"]).to_csv("data.csv", index=False)
+    for command in (
+        "fit data.csv --target y --future load --h 6 --model chronos --out m",
+        "audit m data.csv",
+        "predict m data.csv",
+    ):
+        result = CliRunner().invoke(app, command.split())
+        assert result.exit_code == 0 and "Chronos" in result.stdout, result.output
 
 
 def test_is_saved_by_name(nf):
