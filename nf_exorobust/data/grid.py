@@ -10,16 +10,9 @@ import pandas as pd
 from pandas import offsets
 from pandas.tseries.frequencies import to_offset
 
+from nf_exorobust.data.clock import CALENDAR_PERIOD, DAY, FIRST_MONDAY, HOUR, WEEK, microseconds, period_starts, step_of
 from nf_exorobust.data.frames import Freq
 
-# Clocks count microseconds.
-HOUR = 3_600_000_000
-DAY = 24 * HOUR
-WEEK = 7 * DAY
-FIRST_MONDAY = 4 * DAY  # 5 January 1970
-# Months differ in length, so a calendar's clock gives each of its periods the same room, enough for a year.
-CALENDAR_PERIOD = 400 * DAY
-CALENDAR_YEARS = ("1700", "2260")
 WEEKS_TO_SEE_A_CLOSURE = 3
 CHANCE_CLOSURE = 0.001  # the accepted odds that mere holes are taken for one
 WORKING_DAYS = (0, 1, 2, 3, 4)
@@ -66,7 +59,7 @@ class Grid:
         if self.slots_per_week is None or not len(times):
             return self
         times = times.unique()
-        wall = _ticks(_wall_clock(times, self.zone, self.within_a_day))
+        wall = microseconds(_wall_clock(times, self.zone, self.within_a_day))
         slots, counts = np.unique((wall - FIRST_MONDAY) // self.step % self.slots_per_week, return_counts=True)
         weeks = max(1, (wall.max() - wall.min()) // WEEK)
         hole_share = 1 - counts.clip(max=weeks).mean() / weeks
@@ -82,7 +75,7 @@ class Grid:
     @property
     def step(self) -> int:
         """The length of one step on the grid's clock."""
-        return _step_of(self.freq).length
+        return step_of(self.freq).length
 
     @property
     def within_a_day(self) -> bool:
@@ -108,7 +101,7 @@ class Grid:
     def seasons(self) -> list[int]:
         """Rows in the calendar's cycles, shortest first: [24, 168] for hours, [7] for days, [12] for months."""
         if self.slots_per_week is None:
-            return list(_step_of(self.freq).seasons)
+            return list(step_of(self.freq).seasons)
         week = self.slots_per_week if self.open_slots is None else len(self.open_slots)
         day, uneven = divmod(week, self.open_days)
         cycles = {week} if uneven else {day, week}
@@ -146,22 +139,22 @@ class Grid:
     @property
     def _keeps_local_time(self) -> bool:
         """Days and opening hours follow daylight saving. Plain hours do not."""
-        return self.open_slots is not None or not _step_of(self.freq).is_duration
+        return self.open_slots is not None or not step_of(self.freq).is_duration
 
     def _clock(self, times: pd.Index) -> np.ndarray:
         if self.counts_rows:
             return times.to_numpy(np.int64)
-        ticks = _ticks(self.local(times) if self._keeps_local_time else times)
-        if not _step_of(self.freq).follows_calendar:
+        ticks = microseconds(self.local(times) if self._keeps_local_time else times)
+        if not step_of(self.freq).follows_calendar:
             return ticks - FIRST_MONDAY
-        starts = _calendar(self.freq)
+        starts = period_starts(self.freq)
         period = (np.searchsorted(starts, ticks, side="right") - 1).clip(min=0)
         return period * CALENDAR_PERIOD + (ticks - starts[period])
 
     def _from_clock(self, clock: np.ndarray, dtype: Any) -> pd.DatetimeIndex:
-        if _step_of(self.freq).follows_calendar:
+        if step_of(self.freq).follows_calendar:
             period, into = np.divmod(clock, CALENDAR_PERIOD)
-            ticks = _calendar(self.freq).take(period, mode="clip") + into
+            ticks = period_starts(self.freq).take(period, mode="clip") + into
         else:
             ticks = clock + FIRST_MONDAY
         times = pd.DatetimeIndex(ticks.view("datetime64[us]"))
@@ -201,15 +194,6 @@ def check_zone(zone: str | None) -> str | None:
         raise ValueError(f"Unknown timezone {zone!r}. Use a name such as Europe/Berlin.") from error
 
 
-def instants(times: pd.Index) -> np.ndarray:
-    """Times as whole numbers that keep their order: microseconds, in UTC if they have a zone."""
-    return _ticks(times) if isinstance(times, pd.DatetimeIndex) else times.to_numpy(np.int64)
-
-
-def _ticks(times: pd.Index) -> np.ndarray:
-    return times.values.astype("datetime64[us]", copy=False).view(np.int64)
-
-
 def _wall_clock(times: pd.Index, zone: str | None, naive_is_utc: bool) -> pd.DatetimeIndex:
     if times.tz is not None:
         return times.tz_convert(zone or times.tz).tz_localize(None)
@@ -218,44 +202,10 @@ def _wall_clock(times: pd.Index, zone: str | None, naive_is_utc: bool) -> pd.Dat
     return times
 
 
-class _Step(NamedTuple):
-    length: int
-    seasons: tuple[int, ...] = ()
-    is_duration: bool = False  # as an hour is, and a local day is not
-    follows_calendar: bool = False
-
-
-_PERIODS_PER_YEAR = {"W": 52, "SMS": 24, "SME": 24} | {
-    prefix + unit + edge: count for unit, count in (("M", 12), ("Q", 4)) for prefix in ("", "B") for edge in "SE"
-}
-
-
-@cache
-def _step_of(freq: Freq) -> _Step:
-    if isinstance(freq, int):
-        return _Step(freq, is_duration=True)
-    offset = to_offset(freq)
-    if isinstance(offset, offsets.Day):
-        return _Step(offset.n * DAY, (_PERIODS_PER_YEAR["W"],) if offset.n == 7 else ())
-    if isinstance(offset, offsets.Tick):
-        return _Step(pd.Timedelta(offset) // pd.Timedelta(microseconds=1), is_duration=True)
-    year, uneven = divmod(_PERIODS_PER_YEAR.get(offset.rule_code.split("-")[0], 0), offset.n)
-    seasons = (year,) if year > 1 and not uneven else ()
-    if isinstance(offset, offsets.Week):
-        return _Step(offset.n * WEEK, seasons)
-    return _Step(offset.n * CALENDAR_PERIOD, seasons, follows_calendar=True)
-
-
-@cache
-def _calendar(freq: str) -> np.ndarray:
-    """The start of every month, quarter or other period of `freq`."""
-    return _ticks(pd.date_range(*CALENDAR_YEARS, freq=to_offset(freq).base))
-
-
 @cache
 def _holiday_positions(grid: Grid) -> np.ndarray:
     """The positions that the holidays would have had, in order."""
-    midnights = _ticks(pd.DatetimeIndex(grid.holidays)) - FIRST_MONDAY
+    midnights = microseconds(pd.DatetimeIndex(grid.holidays)) - FIRST_MONDAY
     slots = (midnights // grid.step)[:, None] + np.arange(DAY // grid.step)
     position, is_open = grid._skip_closed_slots(slots.ravel())
     return np.unique(position[is_open])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nf_exorobust.data.grid import instants
+from nf_exorobust.data.clock import instants
 from nf_exorobust.data.panel import Panel
 from nf_exorobust.data.readings import FIRST_POSSIBLE, LAST_POSSIBLE
 

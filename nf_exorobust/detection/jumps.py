@@ -11,7 +11,7 @@ from nf_exorobust.detection.normal import Normal
 
 LEAP_MARGIN = 1.5  # times the largest usual step
 HUGE_LEAP = 2  # times more again
-OVER_MEAN_STEP, OVER_NEIGHBOURS = 5, 2
+OVER_MEAN_STEP, OVER_NEIGHBOURS = 5, 2  # times by which a leap exceeds the other steps of its window
 PRICE_CUT = 0.35  # a feed that barely moves may be a price, and may change by this share of its level
 SMOOTH = 0.6  # a mean step of under this many standard deviations
 STAYS = 0.5  # share of the leap by which the level must move
@@ -128,13 +128,17 @@ class JumpCheck(Check):
         level_before = levels.between(row, time - _block(timing), time)
         stays = (after - before) / leap > STAYS
         is_first = time == step.shape[1] - ahead
-        dropped_earlier = (step < -self.least_first_leap[:, None]).any(axis=1)
-        was_healthy = ~dropped_earlier[row] & (level_before >= self.lowest_level[row])
+
         # A leap down from too high, or up to a level seen before, may be a recovery and no fault.
         too_high = self.highest_level[row] + self.wander[row] / 2
-        harmful = (before <= too_high) & ((leap < 0) | (after > too_high) | (is_first & was_healthy))
-        unlike_itself = (np.abs(after - before) > self.wander[row]) | (np.abs(leap) > HUGE_LEAP * self.least_leap[row])
-        real = stays & harmful & (unlike_itself | is_first)
+        dropped_earlier = (step < -self.least_first_leap[:, None]).any(axis=1)
+        was_too_low = dropped_earlier[row] | (level_before < self.lowest_level[row])
+        rises_wrongly = (after > too_high) | (is_first & ~was_too_low)
+        is_no_recovery = (before <= too_high) & ((leap < 0) | rises_wrongly)
+
+        is_huge = np.abs(leap) > HUGE_LEAP * self.least_leap[row]
+        is_no_wandering = is_first | is_huge | (np.abs(after - before) > self.wander[row])
+        real = stays & is_no_recovery & is_no_wandering
         return _Onsets(row[real], time[real], leap[real], level_before[real])
 
     def _already_sunk(self, row: np.ndarray) -> _Onsets:

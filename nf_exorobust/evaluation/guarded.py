@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from nf_exorobust.data.grid import instants
+from nf_exorobust.data.clock import instants
 from nf_exorobust.data.holdout import Holdout
 from nf_exorobust.data.panel import Panel
 from nf_exorobust.evaluation.damage import Damage, as_one

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from nf_exorobust.data.bounds import read_time
+from nf_exorobust.data.clock import instants
 from nf_exorobust.data.columns import Columns
 from nf_exorobust.data.frames import listed, require_columns, to_pandas
-from nf_exorobust.data.grid import instants
 from nf_exorobust.data.trained import TrainedRows
 from nf_exorobust.data.windows import Windows, as_text
 from nf_exorobust.forecasters.protocol import QUANTILE_SUFFIX, Forecast, Gaps, Needs

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from nf_exorobust.data.clock import DAY
 from nf_exorobust.data.columns import TARGET
-from nf_exorobust.data.grid import DAY, Grid, is_closure
+from nf_exorobust.data.grid import Grid, is_closure
 from nf_exorobust.data.panel import Panel
 from nf_exorobust.data.windows import Roster, Windows
 from nf_exorobust.detection.rows import Runs

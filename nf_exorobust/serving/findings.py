@@ -126,12 +126,12 @@ def _losses(problems: np.ndarray, windows: Windows, asked: np.ndarray, input_siz
     if not len(window):
         return losses
     broken = problems[:, FEEDS][window, feed] > 0
-    lost = broken & np.isnan(bridge(np.where(broken, np.float32(np.nan), np.float32(0))))
+    holes = np.where(broken, np.float32(np.nan), np.float32(0))
+    lost = np.isnan(bridge(holes))  # a hole that is short enough to bridge is no loss
     lookback, horizon = slice(max(windows.behind - input_size, 0), windows.behind), slice(windows.behind, None)
     whole_horizon = broken[:, horizon].sum(axis=1) >= asked[window].clip(min=1)  # however short it is
     horizon_lost = lost[:, horizon].any(axis=1) | whole_horizon
     history_lost = lost[:, lookback].sum(axis=1) > windows.present[window, lookback].sum(axis=1) / 2
-    losses[window, feed] = np.where(horizon_lost, Loss.HORIZON, Loss.NONE) | np.where(
-        history_lost, Loss.HISTORY, Loss.NONE
-    )
+    losses[window[horizon_lost], feed[horizon_lost]] |= Loss.HORIZON
+    losses[window[history_lost], feed[history_lost]] |= Loss.HISTORY
     return losses

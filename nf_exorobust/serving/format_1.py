@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nf_exorobust.data.clock import instants
 from nf_exorobust.data.columns import Columns
-from nf_exorobust.data.grid import Grid, instants
+from nf_exorobust.data.grid import Grid
 from nf_exorobust.data.panel import read_static
 from nf_exorobust.data.readings import NO_SHIFT
 from nf_exorobust.data.trained import TrainedRows

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nf_exorobust.data.columns import TARGET
+from nf_exorobust.data.columns import FEEDS, TARGET
 from nf_exorobust.data.filling import bridge, from_other_seasons, last_known
 from nf_exorobust.data.windows import Windows
 from nf_exorobust.detection import Timing
@@ -27,38 +27,48 @@ def seasonal_naive(y: np.ndarray, timing: Timing) -> np.ndarray:
 
 def repair(found: Findings, profile: Profile, policy: Policy, timing: Timing, gaps: Gaps) -> Windows:
     """The windows as a forecaster that takes `gaps` is to see them. `profile` is that of the roster's series."""
-    windows = found.windows
-    values, available = windows.values.copy(), windows.present
-    if found.closed.any():  # closed rows are masked, as they were in training
-        available = available & ~(found.closed & (~windows.available | in_closed_phase(windows, profile.closed)))
+    windows = _with_closures(found, profile, timing, gaps)
     if gaps == Gaps.ALL:
-        values[:, TARGET][found.closed] = np.nan
-        return replace(windows, values=values, available=available, checked=True)
+        return windows
+    has_holes = _holes(windows, timing.h).any(axis=2)  # [B, 1 + K]
+    if (chosen := np.flatnonzero(has_holes[:, TARGET])).size:
+        history = windows.values[chosen, TARGET, : windows.behind]
+        windows.values[chosen, TARGET, : windows.behind] = seasonal_naive(bridge(history), timing)
 
-    if found.closed.any():  # a holiday takes the values of another week, and a weekly closure the last ones
-        filled, _ = last_known(from_other_seasons(values, timing.seasons[-1:]))
-        values = np.where(found.closed[:, None], filled, values)
-    is_hole = np.isnan(values) & windows.present[:, None]
-    is_hole[:, TARGET, windows.behind :] = False
-    if windows.ahead == timing.h:  # no second pass will read the feeds of the past any further
-        is_hole[:, ~windows.columns.known_ahead, windows.behind :] = False
-    has_holes = is_hole.any(axis=2)
-
-    for column in np.flatnonzero(has_holes.any(axis=0)).tolist():
-        chosen = np.flatnonzero(has_holes[:, column])
-        if column == TARGET:
-            history = values[chosen, TARGET, : windows.behind]
-            values[chosen, TARGET, : windows.behind] = seasonal_naive(bridge(history), timing)
-            continue
-        feed, name = column - 1, windows.columns.names[column]
-        for loss in map(Loss, np.unique(found.losses[chosen, feed]).tolist()):
-            group = chosen[found.losses[chosen, feed] == loss]
-            method = fallback_for(policy, name, loss)
+    for feed in np.flatnonzero(has_holes[:, FEEDS].any(axis=0)).tolist():
+        column, losses = 1 + feed, found.losses[:, feed]
+        for loss in map(Loss, np.unique(losses[has_holes[:, column]]).tolist()):
+            group = np.flatnonzero(has_holes[:, column] & (losses == loss))
+            method = fallback_for(policy, windows.columns.feeds[feed], loss)
             if method == MASKED and gaps == Gaps.NONE:
                 method = NEUTRAL
-            x = _bridged(values[group, column], windows, column, horizon_lost=Loss.HORIZON in loss)
-            values[group, column] = FALLBACKS[method](x, _clues(windows, group, feed, profile, timing))
+            x = _bridged(windows.values[group, column], windows, column, horizon_lost=Loss.HORIZON in loss)
+            windows.values[group, column] = FALLBACKS[method](x, _clues(windows, group, feed, profile, timing))
+    return windows
+
+
+def _with_closures(found: Findings, profile: Profile, timing: Timing, gaps: Gaps) -> Windows:
+    """A copy of the windows, whose closed rows are filled and masked as they were in training."""
+    windows, closed = found.windows, found.closed
+    values, available = windows.values.copy(), windows.present
+    if closed.any():
+        is_masked = closed & (~windows.available | in_closed_phase(windows, profile.closed))
+        available = available & ~is_masked
+        if gaps == Gaps.ALL:
+            values[:, TARGET][closed] = np.nan
+        else:  # a holiday takes the values of another week, and a weekly closure the last ones
+            filled, _ = last_known(from_other_seasons(values, timing.seasons[-1:]))
+            values = np.where(closed[:, None], filled, values)
     return replace(windows, values=values, available=available, checked=True)
+
+
+def _holes(windows: Windows, h: int) -> np.ndarray:
+    """The values that a model will read and that are not there, [B, 1 + K, T]."""
+    is_hole = np.isnan(windows.values) & windows.present[:, None]
+    is_hole[:, TARGET, windows.behind :] = False
+    if windows.ahead == h:  # no second pass will read the feeds of the past any further
+        is_hole[:, ~windows.columns.known_ahead, windows.behind :] = False
+    return is_hole
 
 
 def _bridged(x: np.ndarray, windows: Windows, column: int, horizon_lost: bool) -> np.ndarray:

@@ -7,7 +7,7 @@ import pandas as pd
 from neuralforecast import NeuralForecast
 
 from nf_exorobust._upstream.fitted import around_every_fit, inner_model, stored_rows
-from nf_exorobust.data.grid import instants
+from nf_exorobust.data.clock import instants
 from nf_exorobust.data.trained import TrainedRows
 from nf_exorobust.data.windows import as_text
 
