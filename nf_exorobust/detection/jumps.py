@@ -131,7 +131,7 @@ class JumpCheck(Check):
 
         # A leap down from too high, or up to a level seen before, may be a recovery and no fault.
         too_high = self.highest_level[row] + self.wander[row] / 2
-        dropped_earlier = (step < -self.least_first_leap[:, None]).any(axis=1)
+        dropped_earlier = np.count_nonzero(step < -self.least_first_leap[:, None], axis=1) > 0
         was_too_low = dropped_earlier[row] | (level_before < self.lowest_level[row])
         rises_wrongly = (after > too_high) | (is_first & ~was_too_low)
         is_no_recovery = (before <= too_high) & ((leap < 0) | rises_wrongly)

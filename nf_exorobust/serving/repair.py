@@ -30,7 +30,7 @@ def repair(found: Findings, profile: Profile, policy: Policy, timing: Timing, ga
     windows = _with_closures(found, profile, timing, gaps)
     if gaps == Gaps.ALL:
         return windows
-    has_holes = _holes(windows, timing.h).any(axis=2)  # [B, 1 + K]
+    has_holes = np.asarray(_holes(windows, timing.h).any(axis=2))  # [B, 1 + K]
     if (chosen := np.flatnonzero(has_holes[:, TARGET])).size:
         history = windows.values[chosen, TARGET, : windows.behind]
         windows.values[chosen, TARGET, : windows.behind] = seasonal_naive(bridge(history), timing)
