@@ -10,7 +10,8 @@ from nf_exorobust.detection.check import Check, Problem, Timing
 from nf_exorobust.detection.normal import Normal
 
 LEAP_MARGIN = 1.5  # times the largest usual step
-HUGE_LEAP = 2  # times more again
+FIRST_LEAP_MARGIN = 2  # the same, where no other sign is asked for
+HUGE_LEAP = 2  # times the least leap
 OVER_MEAN_STEP, OVER_NEIGHBOURS = 5, 2  # times by which a leap exceeds the other steps of its window
 PRICE_CUT = 0.35  # a feed that barely moves may be a price, and may change by this share of its level
 SMOOTH = 0.6  # a mean step of under this many standard deviations
@@ -57,7 +58,7 @@ class JumpCheck(Check):
 
     Attributes:
         least_leap: A larger step is a leap. Infinite for a target, a plan, a counter and a rough or short feed.
-        least_first_leap: The same for the step into the horizon. Faults come with a new delivery, so it is smaller.
+        least_first_leap: A larger step into the horizon needs no other sign, since faults come with a new delivery.
         lowest_level: The lowest level seen.
         highest_level: The highest mean of a delivery.
         wander: How far the level moves by itself within a few such blocks.
@@ -80,7 +81,7 @@ class JumpCheck(Check):
         usual_step = np.where(wander < STEADY * normal.level, normal.usual_step, rows.highest(step))
         price_cut = normal.is_narrow * PRICE_CUT * normal.level
         leap = np.fmax(LEAP_MARGIN * usual_step, price_cut)
-        first_leap = np.fmax(LEAP_MARGIN * normal.usual_step, price_cut)
+        first_leap = np.fmax(FIRST_LEAP_MARGIN * normal.usual_step, price_cut)
 
         smooth = rows.mean(step) < SMOOTH * normal.spread
         exempt = normal.is_target | normal.stepwise | normal.rests | normal.counts_up | normal.is_short
@@ -116,7 +117,7 @@ class JumpCheck(Check):
     def _leaps(self, step: np.ndarray, ahead: int) -> np.ndarray:
         leaps = np.abs(step) > self.least_leap[:, None]
         if ahead:
-            leaps[:, -ahead] = np.abs(step[:, -ahead]) > self.least_first_leap
+            leaps[:, -ahead] |= np.abs(step[:, -ahead]) > self.least_first_leap
         return leaps
 
     def _onsets(self, step: np.ndarray, levels: _Levels, timing: Timing, ahead: int) -> _Onsets:
@@ -127,7 +128,7 @@ class JumpCheck(Check):
         after = levels.between(row, time, time + _delivery(timing))
         level_before = levels.between(row, time - _block(timing), time)
         stays = (after - before) / leap > STAYS
-        is_first = time == step.shape[1] - ahead
+        is_first = (time == step.shape[1] - ahead) & (np.abs(leap) > self.least_first_leap[row])
 
         # A leap down from too high, or up to a level seen before, may be a recovery and no fault.
         too_high = self.highest_level[row] + self.wander[row] / 2
