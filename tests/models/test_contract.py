@@ -28,7 +28,7 @@ def build(cls, **options):
 
 
 def weights(nf):
-    return torch.cat([p.detach().flatten() for p in nf.models[0].parameters() if p.is_floating_point()])
+    return torch.cat([p.detach().cpu().flatten() for p in nf.models[0].parameters() if p.is_floating_point()])
 
 
 @every_model

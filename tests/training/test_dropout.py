@@ -92,7 +92,7 @@ def test_a_flat_lookback_does_not_blow_up(scaler, wobble):
 
 def test_rates_by_feed_exemptions_and_split_masks():
     def lost(**options):
-        x = first_batch(with_exo_dropout(MLP), training_data_availability_threshold=1.0, **options)["futr_exog"]
+        x = first_batch(with_exo_dropout(MLP), training_data_availability_threshold=1.0, **options)["futr_exog"].cpu()
         return (x[:, :L] == 0).all(1).float(), (x[:, L:] == 0).all(1).float()
 
     np.testing.assert_allclose(lost(exo_dropout={"load": 0.8, "wind": 0.1})[0].mean(0), [0.8, 0.1], atol=0.07)
