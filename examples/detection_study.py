@@ -83,7 +83,8 @@ def study(task: Task, validation: bool) -> tuple[dict[str, object], dict[str, fl
     about_values = np.concatenate([problems.max(axis=2) for problems, _ in findings(None, ALARM_WINDOWS)])
     raised = about_values > Problem.MISSING
     causes = {
-        f"{name} {Problem(np.bincount(about_values[raised[:, column], column]).argmax()).name.lower()}": 100 * raised[:, column].mean()
+        f"{name} {Problem(np.bincount(about_values[raised[:, column], column]).argmax()).name.lower()}": 100
+        * raised[:, column].mean()
         for column, name in enumerate(known.columns.names)
         if raised[:, column].any()
     }
