@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from neuralforecast import NeuralForecast
 
+from nf_exorobust._upstream import BaseModel
 from nf_exorobust._upstream.fitted import around_every_fit, inner_model, stored_rows
 from nf_exorobust.data.clock import instants
 from nf_exorobust.data.trained import TrainedRows
@@ -64,17 +65,21 @@ def _add_last_fit(nf: NeuralForecast, model: Any) -> None:
         model.hparams[RECORD] = spans
 
 
+def _trainable(nf: NeuralForecast) -> list[BaseModel]:
+    """The models that have weights. An Auto model has none before its search."""
+    return [model for model in map(inner_model, nf.models) if isinstance(model, BaseModel)]
+
+
 def _before_fit(nf: NeuralForecast) -> None:
     """A model that was loaded, or fitted before this package was imported, has a last fit but no record."""
-    for model in map(inner_model, nf.models):
-        if hasattr(model, "hparams") and _recorded(model) is None:
+    for model in _trainable(nf):
+        if _recorded(model) is None:
             _add_last_fit(nf, model)
 
 
 def _after_fit(nf: NeuralForecast) -> None:
-    for model in map(inner_model, nf.models):
-        if hasattr(model, "hparams"):
-            _add_last_fit(nf, model)
+    for model in _trainable(nf):
+        _add_last_fit(nf, model)
 
 
 around_every_fit(_before_fit, _after_fit)
