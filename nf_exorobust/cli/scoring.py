@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nf_exorobust.cli.files import Reading, named_as_fitted, read_history
-from nf_exorobust.data.holdout import step_for, unseen_rows
+from nf_exorobust.data.holdout import step_for
 from nf_exorobust.data.holes import fill_on_grid
 from nf_exorobust.data.panel import read_panel
 from nf_exorobust.evaluation import Results, audit
 from nf_exorobust.evaluation.bare import OWN_FLOOR
+from nf_exorobust.evaluation.unseen import default_test_size
 from nf_exorobust.models import SteadyEx
 from nf_exorobust.serving import FeedGuard
 from nf_exorobust.serving.rehearsal import Progress
@@ -34,7 +35,7 @@ def audit_files(
     df = named_as_fitted(df, guard)
     if test_size is None:
         panel = read_panel(df, known.columns, known.grid, [known.static_table()])
-        test_size = max(unseen_rows(panel, known.trained, known.input_size), h)
+        test_size = default_test_size(guard.forecaster, panel, known.trained)
     windows = COSTLY_AUDIT_WINDOWS if guard.forecaster.needs.costly else AUDIT_WINDOWS
     step_size = step_size or step_for(test_size - h, df[known.columns.id].nunique(), windows, known.timing.reach)
     floors = (repr(model) + OWN_FLOOR for model in guard.nf.models if isinstance(model, SteadyEx) and model.feeds)

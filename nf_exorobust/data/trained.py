@@ -42,7 +42,8 @@ class TrainedRows:
         by_number = {_unpadded(name): span for name, span in self.spans.items()}
         spans = [self.spans.get(name) or by_number.get(_unpadded(name), unnamed) for name in panel.roster.labels]
         first, last = np.array(spans).T
-        return (instants(times) >= first[series]) & (instants(times) <= last[series])
+        when = instants(times)
+        return (when >= first[series]) & (when <= last[series])
 
 
 def _unpadded(name: str) -> str:

@@ -23,9 +23,9 @@ FEED_SHRINKAGE = 5
 LOOSE_SHRINKAGE = 30
 
 LEAP = 0.5  # a change by this share of the larger of two neighbouring values
-TENFOLD_LEAP = 0.9
+TENFOLD_LEAP = 0.9  # the same share, when a value grows tenfold
 STRETCH = 3  # this many wrong values close together are a change of unit
-TARGET_STRETCH = 4
+TARGET_STRETCH = 4  # fewer odd targets in a row are a real spike
 
 
 @dataclass(frozen=True)

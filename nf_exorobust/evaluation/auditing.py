@@ -69,7 +69,8 @@ def audit(
     if isinstance(forecaster, NeuralForecaster):
         forecaster = NeuralForecaster.of(forecaster.nf, level)
     df = to_pandas(df)
-    static_tables = [None if static_df is None else to_pandas(static_df, "static_df"), df]
+    static = None if static_df is None else to_pandas(static_df, "static_df")
+    static_tables = [static, df]
 
     if guard:
         known = guard.calibration
@@ -78,7 +79,7 @@ def audit(
         columns, grid, trained = known.columns, known.grid, known.trained
         static_tables.append(known.static_table())
     else:
-        columns, grid = columns_for(forecaster, df, static_tables[0]), fitted_grid(forecaster, df)
+        columns, grid = columns_for(forecaster, df, static), fitted_grid(forecaster, df)
         trained = forecaster.trained(held_out)
     columns = _with_extra_feeds(columns, extra_feeds).trusting(listed(trusted))
     conditions = resolve(faults, columns.breakable)

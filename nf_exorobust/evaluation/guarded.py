@@ -14,7 +14,7 @@ from nf_exorobust.faults import Fault
 from nf_exorobust.forecasters import Forecaster
 from nf_exorobust.forecasters.protocol import Interval
 from nf_exorobust.serving.calibration import Acquaintance, Calibration
-from nf_exorobust.serving.pipeline import backtest_request, run
+from nf_exorobust.serving.pipeline import Outcome, backtest_request, run
 
 GUARDED = "+guard"
 
@@ -44,23 +44,35 @@ class GuardedModels:
         """Each model's guarded forecasts, under its own name."""
         known, profile, holdout = self.known, self.series.profile, self.damage.holdout
         roster = replace(holdout.panel.roster, columns=known.columns, scaling=self.series.scaling)
-        alarms = []
-        parts: dict[str, list[np.ndarray]] = {name: [] for name in known.intervals}
+        chunks: dict[str, list[Entry]] = {name: [] for name in known.intervals}
         for windows in self.damage.chunks(fault, known.rows_remembered):
             request = backtest_request(holdout.panel, windows.only(roster), known, profile)
             outcome = run(self.forecaster, known, profile, request)
-            alarms.append(np.count_nonzero(outcome.found.problems, axis=(1, 2)) > 0)
-            for name, errors in known.intervals.items():
-                found = np.full((len(windows), 3, holdout.h), np.nan)  # the point, the low end and the high end
-                if name in outcome.answers:
-                    low, high, _ = outcome.interval(name, errors, self.level)
-                    found = np.stack([outcome.answers[name].forecast.point, low, high], axis=1)
-                parts[name].append(np.where(outcome.served[:, None, None], found, np.nan))
-        forecasts = {}
-        for name, chunks in parts.items():
-            point, low, high = np.moveaxis(as_one(holdout, chunks), 2, 0)
-            forecasts[name] = Entry(point, Interval(low, high, self.level), as_one(holdout, alarms))
-        return forecasts
+            for name, entries in chunks.items():
+                entries.append(self._entry(outcome, name))
+        return {name: self._joined(entries) for name, entries in chunks.items()}
+
+    def _entry(self, outcome: Outcome, name: str) -> Entry:
+        """One model's forecasts of one chunk, with NaN for the windows that got none."""
+        alarms = np.count_nonzero(outcome.found.problems, axis=(1, 2)) > 0
+        if name not in outcome.answers:
+            nothing = np.full((len(alarms), self.damage.holdout.h), np.nan)
+            return Entry(nothing, Interval(nothing, nothing, self.level), alarms)
+        interval = outcome.interval(name, self.known.intervals[name], self.level)
+        point, low, high = (
+            np.where(outcome.served[:, None], values, np.nan)
+            for values in (outcome.answers[name].forecast.point, interval.low, interval.high)
+        )
+        return Entry(point, Interval(low, high, self.level), alarms)
+
+    def _joined(self, chunks: list[Entry]) -> Entry:
+        holdout = self.damage.holdout
+        intervals = [chunk.interval for chunk in chunks if chunk.interval is not None]
+        low = as_one(holdout, [interval.low for interval in intervals])
+        high = as_one(holdout, [interval.high for interval in intervals])
+        point = as_one(holdout, [chunk.point for chunk in chunks])
+        alarms = as_one(holdout, [chunk.alarms for chunk in chunks if chunk.alarms is not None])
+        return Entry(point, Interval(low, high, self.level), alarms)
 
     def notes(self) -> list[str]:
         """What a reader of the scores should know."""

@@ -10,13 +10,18 @@ from nf_exorobust.data.trained import TrainedRows
 from nf_exorobust.forecasters import Forecaster
 
 
+def default_test_size(forecaster: Forecaster, panel: Panel, trained: TrainedRows | None) -> int:
+    """All the rows that follow the training rows. With under one horizon of those, `Holdout` says what is wrong."""
+    return max(unseen_rows(panel, trained, forecaster.needs.input_size), forecaster.needs.h)
+
+
 def hold_out(
     forecaster: Forecaster, panel: Panel, trained: TrainedRows | None, test_size: int | None, step_size: int
 ) -> Holdout:
     """The last `test_size` rows, or else all that follow the training rows. A bare model needs them whole."""
     h, input_size = forecaster.needs.h, forecaster.needs.input_size
     if test_size is None:
-        test_size = max(unseen_rows(panel, trained, input_size), h)
+        test_size = default_test_size(forecaster, panel, trained)
     holdout = Holdout(panel, h, input_size, test_size, step_size, trained)
     _refuse_holes(holdout)
     if np.isnan(holdout.truth).all():

@@ -56,7 +56,8 @@ class Outcome:
         forecast = self.answers[name].forecast
         if not forecast.quantiles:
             return forecast
-        factor, centre = errors.widening(self.found.losses, self.lead), forecast.extras.get("-median", forecast.point)
+        factor = errors.widening(self.found.losses, self.lead)
+        centre = forecast.extras.get("-median", forecast.point)
         moved = {suffix: centre + factor * (forecast.extras[suffix] - centre) for suffix in forecast.quantiles}
         extras = {suffix: np.where(factor > 1, values, forecast.extras[suffix]) for suffix, values in moved.items()}
         return Forecast(forecast.point, {**forecast.extras, **extras})
@@ -84,8 +85,6 @@ def run(forecaster: Forecaster, known: Calibration, profile: Profile, request: R
 
 def _volatility(found: Findings, profile: Profile, input_size: int) -> np.ndarray:
     """Of the lookback that ends with the last good target."""
-    windows = found.windows
-    y = np.where(windows.available, windows.values[:, TARGET], np.nan)
-    rows = (windows.behind - found.lag)[:, None] + np.arange(-input_size, 0)
-    lookback = np.where(rows >= 0, np.take_along_axis(y, rows.clip(min=0), axis=1), np.nan)
-    return volatility(lookback, profile.target_sd[windows.series])
+    lookback = found.windows.around(found.windows.behind - found.lag, input_size, ahead=0)
+    y = np.where(lookback.available, lookback.values[:, TARGET], np.nan)
+    return volatility(y, profile.target_sd[lookback.series])
