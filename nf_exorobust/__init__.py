@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from nf_exorobust import faults
     from nf_exorobust.data import Dataset, fill_holes, load_dataset, read_series, synthetic_market
     from nf_exorobust.evaluation import ModelSpec, Results, audit, evaluate_robustness, gate_diagnostic
+    from nf_exorobust.fitting import fit
     from nf_exorobust.forecasters import Forecaster, from_function
     from nf_exorobust.models import (
         DAG,
@@ -42,6 +43,7 @@ __all__ = [
     "evaluate_robustness",
     "faults",
     "fill_holes",
+    "fit",
     "from_function",
     "gate_diagnostic",
     "load_dataset",
@@ -56,7 +58,7 @@ def __getattr__(name: str) -> Any:
     if name == "faults":
         return import_module(f"{__name__}.faults")
     if name in __all__:
-        for folder in ("data", "training", "models", "forecasters", "serving", "evaluation"):
+        for folder in ("data", "training", "models", "forecasters", "serving", "fitting", "evaluation"):
             if name in (module := import_module(f"{__name__}.{folder}")).__all__:
                 return getattr(module, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

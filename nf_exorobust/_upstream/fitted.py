@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,8 @@ from torch import Tensor
 
 from nf_exorobust._upstream import QUIET_TRAINER, BaseAuto, BaseModel
 from nf_exorobust._upstream.seams import detach_leftovers, speed_up_scaler
+
+MIXED_PRECISIONS = ("16", "16-mixed", "bf16", "bf16-mixed")
 
 
 class StoredRows(NamedTuple):
@@ -102,6 +104,14 @@ def snapshot(nf: NeuralForecast) -> NeuralForecast:
     return twin
 
 
+def as_fitted_together(nf: NeuralForecast, models: list[Any], labels: Mapping[str, Sequence[Any]]) -> NeuralForecast:
+    """A copy of `nf` with other `models`, all fitted on its rows, and with these `labels` for its categories' codes."""
+    twin = copy.copy(nf)
+    twin.models, twin.models_init = models, models
+    twin.categorical_vocab_ = {name: {label: code for code, label in enumerate(own, 1)} for name, own in labels.items()}
+    return twin
+
+
 def local_scaler(kind: str) -> Any:
     """A new scaler for a `local_scaler_type`. Its `stats_` are two numbers for each series."""
     return _type2scaler[kind]()
@@ -149,9 +159,16 @@ def predict_step(model: BaseModel, inputs: Inputs) -> Tensor:
     size = lookback(model) + model.h
     vars(model).update(test_size=rows - lookback(model), predict_step_size=size, explain=False)
     batch = {**inputs._asdict(), "y_idx": 0}
-    batch["temporal"] = inputs.temporal.to(model.device)
-    batch["static"] = None if inputs.static is None else inputs.static.to(model.device)
-    with torch.inference_mode():
+    # The Trainer's precision, so that these forecasts are those of `predict` and `cross_validation`.
+    precision = str(model.trainer_kwargs.get("precision"))
+    dtype = torch.float64 if precision.startswith("64") else torch.float32
+    on_cpu = model.device.type == "cpu"
+    half = torch.bfloat16 if precision.startswith("bf16") or on_cpu else torch.float16
+    if dtype == torch.float64:
+        model.double()
+    batch["temporal"] = inputs.temporal.to(model.device, dtype)
+    batch["static"] = None if inputs.static is None else inputs.static.to(model.device, dtype)
+    with torch.inference_mode(), torch.autocast(model.device.type, half, enabled=precision in MIXED_PRECISIONS):
         out = model.predict_step(batch, 0).float().cpu()
     if model.MULTIVARIATE:
         out = out.movedim(2, 0)

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nf_exorobust.cli.files import Reading, named_as_fitted, read_history
-from nf_exorobust.data.holdout import step_for
+from nf_exorobust.data.holdout import long_enough, step_for
 from nf_exorobust.data.holes import fill_on_grid
 from nf_exorobust.data.panel import read_panel
+from nf_exorobust.data.windows import as_text
 from nf_exorobust.evaluation import Results, audit
 from nf_exorobust.evaluation.bare import OWN_FLOOR
 from nf_exorobust.evaluation.unseen import default_test_size
-from nf_exorobust.models import SteadyEx
+from nf_exorobust.models.steadyex import ChecksFeeds
 from nf_exorobust.serving import FeedGuard
-from nf_exorobust.serving.rehearsal import Progress
+from nf_exorobust.serving.progress import Progress
 
 AUDIT_WINDOWS, COSTLY_AUDIT_WINDOWS = 2000, 30
 DEFAULT_LEVEL = 80
@@ -35,10 +36,16 @@ def audit_files(
     df = named_as_fitted(df, guard)
     if test_size is None:
         panel = read_panel(df, known.columns, known.grid, [known.static_table()])
-        test_size = default_test_size(guard.forecaster, panel, known.trained)
+        forecaster, trained = guard.models_that_never_saw(panel, None, known.trained)
+        test_size = default_test_size(forecaster, panel, trained)
+        df = df[as_text(df[known.columns.id]).isin(long_enough(panel, test_size).roster.labels)]
     windows = COSTLY_AUDIT_WINDOWS if guard.forecaster.needs.costly else AUDIT_WINDOWS
     step_size = step_size or step_for(test_size - h, df[known.columns.id].nunique(), windows, known.timing.reach)
-    floors = (repr(model) + OWN_FLOOR for model in guard.nf.models if isinstance(model, SteadyEx) and model.feeds)
+    floors = (
+        repr(model) + OWN_FLOOR
+        for model in guard.nf.models
+        if isinstance(model, ChecksFeeds) and known.columns.breakable
+    )
     return audit(
         guard,
         df,

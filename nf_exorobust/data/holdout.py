@@ -47,8 +47,17 @@ def step_for(origins: int, n_series: int, windows: int, period: int) -> int:
     return step
 
 
+def long_enough(panel: Panel, test_size: int) -> Panel:
+    """The series that have history before their last `test_size` rows. All of them, if none has."""
+    has_history = panel.sizes > test_size + 1
+    return panel.only(has_history) if has_history.any() else panel
+
+
 def unseen_rows(panel: Panel, trained: TrainedRows | None, input_size: int) -> int:
-    """How many last rows of every series come after its training rows and have some history before them."""
+    """How many last rows of every series come after its training rows and have some history before them.
+
+    Series that were never trained on count only if all are such, so that a short new one does not set the size.
+    """
     if trained is None:
         raise ValueError(
             "It is not known which rows these models were trained on. Pass test_size: the last rows of each series "
@@ -58,8 +67,9 @@ def unseen_rows(panel: Panel, trained: TrainedRows | None, input_size: int) -> i
     last_seen = panel.first - 1
     np.maximum.at(last_seen, panel.series[seen], panel.positions[seen])
     unseen = panel.ends - 1 - last_seen
-    history = np.minimum(panel.sizes // 2, input_size)
-    return int(np.where(unseen < panel.sizes, unseen, panel.sizes - history).min())
+    if (was_trained_on := unseen < panel.sizes).any():
+        return int(unseen[was_trained_on].min())
+    return int((panel.sizes - np.minimum(panel.sizes // 2, input_size)).min())
 
 
 @dataclass(frozen=True, eq=False)

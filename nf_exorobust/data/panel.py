@@ -93,6 +93,26 @@ class Panel:
         """Each series' rows before its `position` [N]."""
         return self.where(self.positions < position[self.series])
 
+    def only(self, chosen: np.ndarray) -> "Panel":
+        """The series at which `chosen` [N] is true."""
+        if chosen.all():
+            return self
+        roster, rows = self.roster, chosen[self.series]
+        scaling = None if roster.scaling is None else roster.scaling[chosen]
+        per_series = {"ids": roster.ids[chosen], "shifts": roster.shifts[chosen], "static": roster.static[chosen]}
+        extent = self.first[chosen], self.sizes[chosen], self.begun[chosen]
+        per_row = self.values[:, rows], self.available[rows], self.copies[rows]
+        return Panel(replace(roster, scaling=scaling, **per_series), *extent, *per_row)
+
+    def between_first_and_last(self, marked: np.ndarray) -> "Panel":
+        """Each series from its first `marked` row [R] to its last. A series that has none is left out."""
+        series, positions = self.series, self.positions
+        first, last = self.ends, self.first - 1
+        np.minimum.at(first, series[marked], positions[marked])
+        np.maximum.at(last, series[marked], positions[marked])
+        trimmed = self.where((positions >= first[series]) & (positions <= last[series]))
+        return replace(trimmed, begun=trimmed.first).only(trimmed.sizes > 0)
+
     def real_rows(self) -> list[np.ndarray]:
         """Each series' values [1 + K, rows], with NaN on the rows that were filled in and for unknown categories."""
         unknown = self.roster.columns.is_categorical[:, None] & (self.values == 0)

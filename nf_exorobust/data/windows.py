@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from nf_exorobust.data.columns import Columns
+from nf_exorobust.data.columns import TARGET, Columns
 from nf_exorobust.data.grid import Grid
 
 
@@ -103,6 +103,14 @@ class Windows:
     def with_values(self, values: np.ndarray) -> "Windows":
         """The same windows with other values."""
         return replace(self, values=values)
+
+    def as_they_are(self) -> "Windows":
+        """With no checks or repairs, for a model that takes lost values: a lost target is only masked."""
+        has_target = ~np.isnan(self.values[:, TARGET])
+        has_target[:, self.behind :] = True
+        values = self.values.copy()
+        values[:, self.columns.is_categorical] = np.nan_to_num(values[:, self.columns.is_categorical])
+        return replace(self, values=values, available=self.available & has_target, checked=True)
 
     def last(self, behind: int) -> "Windows":
         """The same windows with at most `behind` rows of history."""

@@ -23,6 +23,8 @@ from nf_exorobust.forecasters import NeuralForecaster, as_forecaster
 from nf_exorobust.serving import FeedGuard
 from nf_exorobust.serving.calibrating import columns_for, fitted_grid
 
+EARLIER_WEIGHTS = "The served models have trained on these rows, so the scores are those of the models before that."
+
 
 def audit(
     nf: Any,
@@ -66,8 +68,6 @@ def audit(
         raise ValueError(f"level must lie between 0 and 100, got {level!r}. Try 80.")
     guard = nf if isinstance(nf, FeedGuard) else None
     forecaster = guard.forecaster if guard else as_forecaster(nf)
-    if isinstance(forecaster, NeuralForecaster):
-        forecaster = NeuralForecaster.of(forecaster.nf, level)
     df = to_pandas(df)
     static = None if static_df is None else to_pandas(static_df, "static_df")
     static_tables = [static, df]
@@ -83,7 +83,10 @@ def audit(
         trained = forecaster.trained(held_out)
     columns = _with_extra_feeds(columns, extra_feeds).trusting(listed(trusted))
     conditions = resolve(faults, columns.breakable)
-    test = hold_out(forecaster, read_panel(df, columns, grid, static_tables), trained, test_size, step_size)
+    panel = read_panel(df, columns, grid, static_tables)
+    if guard:
+        forecaster, trained = guard.models_that_never_saw(panel, test_size, trained)
+    test = hold_out(forecaster, panel, trained, test_size, step_size)
 
     guarded = None
     if guard:
@@ -91,10 +94,11 @@ def audit(
         if series.scaling is not None and columns.names != known.columns.names:
             raise ValueError("extra_feeds does not go with a guard whose models have a local_scaler_type.")
         test = with_scaling(test, series.scaling)
-        guarded = GuardedModels(guard.forecaster, known, series, Damage(test, seed), level)
+        guarded = GuardedModels(forecaster, known, series, Damage(test, seed), level)
     else:
         test = scaled_before_the_test(forecaster, test)
-    bare = BareModels(forecaster, Damage(test, seed), level)
+    unguarded = NeuralForecaster.of(forecaster.nf, level) if isinstance(forecaster, NeuralForecaster) else forecaster
+    bare = BareModels(unguarded, Damage(test, seed), level, known.blend if guard else {})
     tables = _Tables(name, test, bare, floor)
 
     for done, fault in enumerate([None, *conditions], 1):
@@ -103,8 +107,9 @@ def audit(
             progress(done, 1 + len(conditions))
     settings = {"h": test.h, "test_size": test.rows_scored, "step_size": int(step_size), "series": test.n_series}
     meta: dict[str, Any] = {"floor": tables.floor, "datasets": {name: {"fingerprint": fingerprint(df), **settings}}}
-    if guarded:
-        meta |= {"fallbacks": known.fallbacks, "notes": guarded.notes()}
+    if guard and guarded:
+        notes = [*guarded.notes(), *([EARLIER_WEIGHTS] if forecaster is guard.earlier else [])]
+        meta |= {"fallbacks": known.fallbacks, "notes": notes}
     return Results.combine([pd.DataFrame(tables.scores)], tables.worst, tables.blocks, meta)
 
 

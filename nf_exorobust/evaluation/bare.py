@@ -1,7 +1,7 @@
 """Forecasts of the test windows by models that no guard protects."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,9 @@ from nf_exorobust.evaluation.scoring import Entry
 from nf_exorobust.faults import Fault
 from nf_exorobust.forecasters import Forecast, Forecaster, NeuralForecaster
 from nf_exorobust.forecasters.protocol import Interval
-from nf_exorobust.models import MODELS, Chronos, SteadyEx
+from nf_exorobust.models import MODELS, Chronos
+from nf_exorobust.models.steadyex import ChecksFeeds
+from nf_exorobust.serving.blend import BLEND, blended
 
 OWN_FLOOR = " without feeds"
 WINDOWS_TO_PROBE = 16
@@ -22,11 +24,15 @@ UNMOVED = 1e-6  # standard deviations
 
 @dataclass(frozen=True, eq=False)
 class BareModels:
-    """A forecaster's models on the windows of `damage`, with their interval nearest to `level`."""
+    """A forecaster's models on the windows of `damage`, with their interval nearest to `level`.
+
+    With weights in `blend`, their `Blend` is one more.
+    """
 
     forecaster: Forecaster
     damage: Damage
     level: float
+    blend: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def readers(self) -> list[Forecaster]:
@@ -37,7 +43,7 @@ class BareModels:
     def steady(self) -> dict[str, NeuralForecaster]:
         """The members that are a `SteadyEx`, by the name of their own forecast without feeds."""
         members = [member for member in self.forecaster.members if isinstance(member, NeuralForecaster)]
-        return {repr(one.models[0]) + OWN_FLOOR: one for one in members if isinstance(one.models[0], SteadyEx)}
+        return {repr(one.models[0]) + OWN_FLOOR: one for one in members if isinstance(one.models[0], ChecksFeeds)}
 
     def clean(self) -> dict[str, Entry]:
         """Every model's forecasts of the untouched windows."""
@@ -67,10 +73,10 @@ class BareModels:
         changed = np.where(columns.is_categorical[:, None], 0, windows.values + noise)
         is_breakable = np.isin(columns.names, columns.breakable)
         changed = np.where(is_breakable[:, None], changed, windows.values).astype(windows.values.dtype)
+        ignoring = {BLEND: False} if self.blend and self.readers else {}
         if not columns.breakable:
-            return {name: False for member in self.readers for name in member.predict(windows)}
+            return ignoring | {name: False for member in self.readers for name in member.predict(windows)}
 
-        ignoring = {}
         for member in self.readers:
             before, after = member.predict(windows), member.predict(windows.with_values(changed))
             for name in before:
@@ -81,7 +87,7 @@ class BareModels:
 
     def facts(self, name: str) -> dict[str, Any]:
         """The columns of `Results.scores` that describe one model."""
-        if not isinstance(self.forecaster, NeuralForecaster):
+        if not isinstance(self.forecaster, NeuralForecaster) or (self.blend and name == BLEND):
             return {"architecture": name, "exo_dropout": 0.0, "exo_faults": 0.0, "seed": 0}
         model = next(model for model in self.forecaster.models if repr(model) == name)
         ours = (*MODELS.values(), Chronos)
@@ -104,6 +110,8 @@ class BareModels:
         return self._for_scoring({name: Forecast.join(chunks, axis=1) for name, chunks in parts.items()})
 
     def _for_scoring(self, forecasts: dict[str, Forecast]) -> dict[str, Entry]:
+        if self.blend and forecasts.keys() >= self.blend.keys():
+            forecasts = forecasts | {BLEND: blended(forecasts, self.blend)}
         return {
             name: Entry(forecast.point, forecast.interval(self.level) or self._conformal(name, forecast.point))
             for name, forecast in forecasts.items()

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nf_exorobust.data.holdout import Holdout, unseen_rows
+from nf_exorobust.data.holdout import Holdout, long_enough, unseen_rows
 from nf_exorobust.data.panel import Panel
 from nf_exorobust.data.trained import TrainedRows
 from nf_exorobust.forecasters import Forecaster
@@ -22,6 +22,7 @@ def hold_out(
     h, input_size = forecaster.needs.h, forecaster.needs.input_size
     if test_size is None:
         test_size = default_test_size(forecaster, panel, trained)
+        panel = panel if forecaster.needs.joint else long_enough(panel, test_size)
     holdout = Holdout(panel, h, input_size, test_size, step_size, trained)
     _refuse_holes(holdout)
     if np.isnan(holdout.truth).all():

@@ -14,6 +14,7 @@ import torch
 from neuralforecast import NeuralForecast
 
 from nf_exorobust._upstream import fitted
+from nf_exorobust.data.calendar import SERIES, calendar_values, is_supplied, series_codes
 from nf_exorobust.data.columns import TARGET, Columns
 from nf_exorobust.data.frames import MASK
 from nf_exorobust.data.holdout import Holdout
@@ -22,6 +23,7 @@ from nf_exorobust.data.windows import Windows, as_text
 from nf_exorobust.forecasters import local_scaling
 from nf_exorobust.forecasters.protocol import Forecast, Gaps, Needs
 from nf_exorobust.models import Chronos, SteadyEx
+from nf_exorobust.models.steadyex import ChecksFeeds
 from nf_exorobust.training import trained_rows
 from nf_exorobust.training.quiet import quiet
 
@@ -64,12 +66,18 @@ class NeuralForecaster:
             gaps=min(map(_gaps, readers or self.models)),
             joint=any(model.MULTIVARIATE for model in self.models),
             scales_by_series=self.nf.local_scaler_type is not None,
+            ensemble=any(isinstance(model, SteadyEx) for model in self.models),
             costly=any(isinstance(model, Chronos) for model in self.models),
         )
 
     @cached_property
     def members(self) -> Sequence["NeuralForecaster"]:
         return [self] if len(self.models) == 1 else [replace(self, models=(model,)) for model in self.models]
+
+    def without_costly(self) -> "NeuralForecaster":
+        """Only the models that forecast quickly. Itself, if that is all of them or none."""
+        cheap = tuple(model for model in self.models if not isinstance(model, Chronos))
+        return replace(self, models=cheap) if 0 < len(cheap) < len(self.models) else self
 
     def trained(self, held_out: int | None = None) -> TrainedRows | None:
         return trained_rows(self.nf, held_out)
@@ -113,7 +121,9 @@ class NeuralForecaster:
 
     def _columns(self) -> Columns:
         def read_as(role: str) -> tuple[str, ...]:
-            return tuple(sorted({name for model in self.models for name in getattr(model, role, ())}))
+            return tuple(
+                sorted({name for model in self.models for name in getattr(model, role, ()) if not is_supplied(name)})
+            )
 
         nf, future = self.nf, read_as("futr_exog_list")
         stored = fitted.stored_rows(nf) if any(model.MULTIVARIATE for model in self.models) else None
@@ -149,23 +159,37 @@ class NeuralForecaster:
 
     def _inputs(self, windows: Windows) -> fitted.Inputs:
         columns, roster = windows.columns, windows.roster
-        temporal = np.concatenate([windows.values, windows.available[:, None]], axis=1, dtype=np.float32)
+        calendar = sorted({name for model in self.models for name in model.futr_exog_list if is_supplied(name)})
+        channels = [windows.values, windows.available[:, None]]
+        if calendar:
+            channels.insert(
+                1, calendar_values(calendar, roster, windows.series[:, None], windows.positions).swapaxes(0, 1)
+            )
+        temporal = np.concatenate(channels, axis=1, dtype=np.float32)
         if roster.scaling is not None:
             for column in np.flatnonzero(~columns.is_categorical):
                 statistics = roster.scaling[windows.series, column]
                 temporal[:, column] = local_scaling.scale(self.nf.local_scaler_type, statistics, temporal[:, column])
         if not windows.present.all():
             temporal.swapaxes(1, 2)[~windows.present] = 0  # as the library pads a short series
-        temporal_cols = _index((*columns.names, MASK))
-        if not columns.static:
-            return fitted.Inputs(torch.from_numpy(temporal), temporal_cols, None, None)
-        static = roster.static[windows.series].astype(np.float32)
-        for values, name in zip(static.T, columns.static, strict=True):
-            if name in self.nf.static_scalers_:
-                values[:] = local_scaling.scale_static(self.nf.static_scalers_[name], values)
         return fitted.Inputs(
-            torch.from_numpy(temporal), temporal_cols, torch.from_numpy(static), _index(columns.static)
+            torch.from_numpy(temporal), _index((*columns.names, *calendar, MASK)), *self._static(windows)
         )
+
+    def _static(self, windows: Windows) -> tuple[torch.Tensor | None, pd.Index | None]:
+        roster = windows.roster
+        static = dict(zip(roster.columns.static, roster.static[windows.series].T.astype(np.float32), strict=True))
+        for name in static.keys() & self.nf.static_scalers_.keys():
+            static[name] = local_scaling.scale_static(self.nf.static_scalers_[name], static[name])
+        if self._known_series is not None:
+            static[SERIES] = series_codes(self._known_series, roster)[windows.series]
+        if not static:
+            return None, None
+        return torch.from_numpy(np.stack(list(static.values()), axis=1).astype(np.float32)), _index(tuple(static))
+
+    @cached_property
+    def _known_series(self) -> pd.Index | None:
+        return next((pd.Index(model.series) for model in self.models if SERIES in model.stat_exog_list), None)
 
     def _in_raw_units(self, outputs: np.ndarray, windows: Windows) -> np.ndarray:
         scaling = windows.roster.scaling
@@ -177,7 +201,7 @@ class NeuralForecaster:
 def _gaps(model: Any) -> Gaps:
     if isinstance(model, Chronos):
         return Gaps.ALL
-    return Gaps.FEEDS if isinstance(model, SteadyEx) else Gaps.NONE
+    return Gaps.FEEDS if isinstance(model, ChecksFeeds) else Gaps.NONE
 
 
 def _named(model: Any, outputs: np.ndarray) -> Forecast:
@@ -198,7 +222,7 @@ def _running(model: Any, checked: bool) -> Iterator[None]:
         if on_gpu and model.device.type != "cuda":
             model.cuda()
         stack.enter_context(torch.random.fork_rng(devices=[model.device] if on_gpu else []))
-        if checked and isinstance(model, SteadyEx):
+        if checked and isinstance(model, ChecksFeeds):
             stack.enter_context(model.behind_a_guard())
         fitted.seed_as_predict_does(model)
         yield

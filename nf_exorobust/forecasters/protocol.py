@@ -38,6 +38,7 @@ class Needs:
         gaps: Which lost values it takes as NaN.
         joint: Whether it must be given every series at once, with as many windows of each, in order.
         costly: Whether a forecast takes so long that calibration should make few.
+        ensemble: Whether it runs several networks, so that fallbacks should be searched on fewer windows.
         scales_by_series: Whether it needs `Forecaster.scaling` of each series.
         takes_frames: Whether its categories and column types are whatever the user's frames hold.
     """
@@ -49,6 +50,7 @@ class Needs:
     gaps: Gaps = Gaps.NONE
     joint: bool = False
     costly: bool = False
+    ensemble: bool = False
     scales_by_series: bool = False
     takes_frames: bool = False
 
@@ -112,6 +114,11 @@ class Forecast:
     def map(self, change: Callable[[np.ndarray], np.ndarray]) -> "Forecast":
         """The same change to every output."""
         return Forecast(change(self.point), {suffix: change(values) for suffix, values in self.extras.items()})
+
+    def within(self, lowest: np.ndarray, highest: np.ndarray) -> "Forecast":
+        """With the point forecast and the quantiles cut at those limits. A distribution's parameters stay."""
+        cut = {suffix: self.extras[suffix].clip(lowest, highest) for suffix in self.quantiles}
+        return Forecast(self.point.clip(lowest, highest), {**self.extras, **cut})
 
     def interval(self, level: float) -> Interval | None:
         """The model's own interval that is nearest to `level`, if it has one."""

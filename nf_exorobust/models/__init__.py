@@ -6,6 +6,7 @@ from nf_exorobust.models.boundex import BoundEx
 from nf_exorobust.models.chronos import Chronos
 from nf_exorobust.models.crosslinear import CrossLinear
 from nf_exorobust.models.dag import DAG
+from nf_exorobust.models.deciles import Deciles
 from nf_exorobust.models.floor import FloorPatchTST
 from nf_exorobust.models.futuretimexer import FutureTimeXer
 from nf_exorobust.models.steadyex import SteadyEx
@@ -20,6 +21,7 @@ __all__ = [
     "BoundEx",
     "Chronos",
     "CrossLinear",
+    "Deciles",
     "ExoModel",
     "FloorPatchTST",
     "FutureTimeXer",

@@ -53,7 +53,7 @@ class ExoModel(FeedTraining, BaseModel):
         }
         if kwargs.get("loss") is None:
             kwargs["loss"] = self.DEFAULT_LOSS()
-        kwargs["val_check_steps"] = min(kwargs["val_check_steps"], kwargs["max_steps"])
+        kwargs["val_check_steps"] = min(kwargs["val_check_steps"], max(kwargs["max_steps"], 1))
         if not isinstance(h, int) or h < 1:
             raise ValueError(f"h must be a whole number, 1 or more, got {h!r}.")
         super().__init__(h=h, input_size=input_size, **kwargs)
@@ -79,7 +79,14 @@ class ExoModel(FeedTraining, BaseModel):
         )
 
     def forward(self, windows_batch: Batch) -> Tensor:
-        return self.forecast(*self.unpack(windows_batch))
+        return self.in_order(self.forecast(*self.unpack(windows_batch)))
+
+    def in_order(self, outputs: Tensor) -> Tensor:
+        """The outputs [B, H, outputs], sorted outside training if they are quantiles, so that those never cross."""
+        quantiles = getattr(self.loss, "quantiles", None)
+        if self.training or self.loss.is_distribution_output or quantiles is None or self.n_outputs == 1:
+            return outputs
+        return outputs.sort(-1).values[..., quantiles.argsort().argsort()]
 
     def scale_plain_target(self, windows: Batch, y_idx: int, history: Tensor, loc: Tensor, scale: Tensor) -> None:
         """Standardise the target too, as the paper does."""
@@ -98,12 +105,18 @@ class ExoModel(FeedTraining, BaseModel):
         side, self.side_loss = self.side_loss, None
         return loss if side is None else loss + side
 
+    @property
+    def brings_its_optimizer(self) -> bool:
+        """Whether the user has chosen the optimizer or its schedule."""
+        return bool(self.optimizer or self.lr_scheduler or self.num_lr_decays > 0)
+
     def configure_optimizers(self) -> Any:
-        if self.optimizer or self.lr_scheduler or self.num_lr_decays > 0:
+        if self.brings_its_optimizer:
             return super().configure_optimizers()
-        options = {"betas": (0.9, 0.98), "weight_decay": self.weight_decay, "fused": True, **self.optimizer_kwargs}
+        can_fuse = not self.trainer.gradient_clip_val  # Lightning cannot clip for a fused optimizer in mixed precision
+        options = {"betas": (0.9, 0.98), "weight_decay": self.weight_decay, "fused": can_fuse, **self.optimizer_kwargs}
         optimizer = torch.optim.AdamW(self.parameters(), self.learning_rate, **options)
-        steps = self.max_steps
+        steps = max(self.trainer.max_steps, 1)  # the Trainer does not follow later changes to `self.max_steps`
         schedule = torch.optim.lr_scheduler.LambdaLR(
             optimizer, lambda step: min(1, (step + 1) / (_WARM_UP * steps), (1 - step / steps) / (1 - _WARM_UP))
         )

@@ -1,4 +1,4 @@
-"""SteadyEx's default loss."""
+"""A loss that also weighs the error's spectrum."""
 
 import torch
 from neuralforecast import register_loss
@@ -16,6 +16,8 @@ class SpectralMAE(MAE):
         self, y: Tensor, y_hat: Tensor, mask: Tensor | None = None, y_insample: Tensor | None = None
     ) -> Tensor:
         weights = torch.ones_like(y) if mask is None else mask
+        if self.horizon_weight is not None:
+            weights = weights * self.horizon_weight.to(y)[:, None]
         errors = torch.where(weights > 0, (y - y_hat) * weights, 0.0)
         spectrum = torch.fft.rfft(errors.float(), dim=1, norm="ortho").abs()
         return super().__call__(y, y_hat, mask) + spectrum.mean() / weights.mean().clamp(min=1e-12)

@@ -2,12 +2,9 @@
 
 import io
 import json
-import os
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,21 +12,21 @@ from typing import Any, NamedTuple
 import safetensors.numpy
 import safetensors.torch
 from neuralforecast import NeuralForecast
-from pytorch_lightning.utilities.seed import isolate_rng
 
-from nf_exorobust._upstream import loads_as_itself
 from nf_exorobust._upstream.fitted import snapshot
+from nf_exorobust._upstream.registry import is_registered
 from nf_exorobust.data.storage import versions, write_atomically
 from nf_exorobust.forecasters import Forecaster, FunctionForecaster, Gaps, Needs, NeuralForecaster
+from nf_exorobust.models.steadyex import ChecksFeeds
 from nf_exorobust.serving import format_1, format_2
 from nf_exorobust.serving.calibration import Calibration
-from nf_exorobust.training.quiet import quiet
+from nf_exorobust.training.quiet import quiet, seeds_untouched
 
 FILE, FORMAT, FORMAT_VERSION = "feedguard.zip", "nf_exorobust.FeedGuard", 2
 MAX_UNPACKED_BYTES = 8 * 1024**3
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, json.JSONDecodeError, safetensors.SafetensorError)
 _DAMAGED_STARTS = (b"PK", b"\0\0", b"P", b"")  # a zip that was cut short, or a file that a crash left blank
-_SEED_VARIABLES = ("PL_GLOBAL_SEED", "PL_SEED_WORKERS")
+_MODELS, _EARLIER = "models/", "earlier/"  # folders in the zip
 
 
 class Saved(NamedTuple):
@@ -39,6 +36,7 @@ class Saved(NamedTuple):
     calibration: Calibration
     level: list[float]
     metadata: dict[str, Any]
+    earlier: Forecaster | None  # see `FeedGuard.earlier`
 
 
 def check_destination(path: str | Path) -> Path:
@@ -69,17 +67,20 @@ def save(path: str | Path, saved: Saved) -> None:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         if isinstance(saved.forecaster, NeuralForecaster):
-            _write_models(archive, saved.forecaster.nf, saved.calibration)
+            document["models"] = [repr(model) for model in saved.forecaster.models]
+            _write_models(archive, _MODELS, saved.forecaster.nf, saved.calibration)
+        if isinstance(saved.earlier, NeuralForecaster):
+            _write_models(archive, _EARLIER, saved.earlier.nf, saved.calibration)
         archive.writestr("guard.json", json.dumps(document))
         archive.writestr("guard.safetensors", safetensors.numpy.save(arrays))
     write_atomically(file, buffer.getvalue())
 
 
-def _write_models(archive: zipfile.ZipFile, nf: NeuralForecast, known: Calibration) -> None:
+def _write_models(archive: zipfile.ZipFile, prefix: str, nf: NeuralForecast, known: Calibration) -> None:
     nf = snapshot(nf)
     nf.freq = known.grid.freq  # the library cannot save a calendar, and the guard keeps the closures
     for number, model in enumerate(nf.models):
-        if not loads_as_itself(model):
+        if not is_registered(model) and not isinstance(model, ChecksFeeds):  # `SteadyEx.load` finds its old network
             raise TypeError(
                 f"{type(model).__name__} would load as another class. Add ExoDropoutMixin to it, which registers it; "
                 "exo_dropout=0 turns the dropout off."
@@ -90,7 +91,7 @@ def _write_models(archive: zipfile.ZipFile, nf: NeuralForecast, known: Calibrati
     with tempfile.TemporaryDirectory() as folder:
         nf.save(folder, save_dataset=False, overwrite=True)
         for member in sorted(Path(folder).iterdir()):
-            archive.write(member, f"models/{member.name}")
+            archive.write(member, prefix + member.name)
 
 
 def load(path: str | Path, function: Any) -> Saved:
@@ -116,45 +117,37 @@ def _read(archive: zipfile.ZipFile, file: Path, function: Any) -> Saved:
     arrays = safetensors.numpy.load(archive.read("guard.safetensors"))
 
     forecaster: Forecaster
-    if not any(name.startswith("models/") for name in archive.namelist()):
+    if not _has_folder(archive, _MODELS):
         known = format_2.unpack(document, arrays)
         forecaster = _around(function, known, Gaps[document["gaps"]], file)
     elif function is not None:
         raise ValueError(f"{file} holds its own models. Load it without a function.")
     else:
-        forecaster = NeuralForecaster.of(_read_models(archive, document["models"]))
+        forecaster = _read_models(archive, _MODELS, document["models"])
         is_old = document["format_version"] == 1
         known = format_1.unpack(document, arrays, forecaster.needs) if is_old else format_2.unpack(document, arrays)
-    return Saved(forecaster, known, document["level"], document["metadata"])
+    earlier = _read_models(archive, _EARLIER, document["models"]) if _has_folder(archive, _EARLIER) else None
+    return Saved(forecaster, known, document["level"], document["metadata"], earlier)
 
 
-def _read_models(archive: zipfile.ZipFile, names: list[str]) -> NeuralForecast:
-    archive.getinfo("models/configuration.json")  # without it the library would look for pickles
+def _has_folder(archive: zipfile.ZipFile, prefix: str) -> bool:
+    return any(name.startswith(prefix) for name in archive.namelist())
+
+
+def _read_models(archive: zipfile.ZipFile, prefix: str, names: list[str]) -> NeuralForecaster:
+    archive.getinfo(prefix + "configuration.json")  # without it the library would look for pickles
     with tempfile.TemporaryDirectory() as folder:
         for name in archive.namelist():
-            if name.startswith("models/") and name.endswith((".json", ".safetensors")):
+            if name.startswith(prefix) and name.endswith((".json", ".safetensors")):
                 content = archive.read(name)
                 if name.endswith(".safetensors"):  # the library goes by content, and would hand a pickle to torch
                     safetensors.torch.load(content)
                 (Path(folder) / Path(name).name).write_bytes(content)
-        with quiet(), _seeds_untouched():
+        with quiet(), seeds_untouched():
             nf = NeuralForecast.load(folder)
     for model, name in zip(nf.models, names, strict=True):
         model.alias = name
-    return nf
-
-
-@contextmanager
-def _seeds_untouched() -> Iterator[None]:
-    """Building a model reseeds Python, numpy and torch, and leaves the seed in the environment."""
-    before = {name: os.environ[name] for name in _SEED_VARIABLES if name in os.environ}
-    try:
-        with isolate_rng():
-            yield
-    finally:
-        for name in _SEED_VARIABLES:
-            os.environ.pop(name, None)
-        os.environ.update(before)
+    return NeuralForecaster.of(nf)
 
 
 def _around(function: Any, known: Calibration, gaps: Gaps, file: Path) -> Forecaster:

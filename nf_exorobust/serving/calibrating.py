@@ -2,27 +2,41 @@
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from nf_exorobust.data.columns import TARGET, Columns
 from nf_exorobust.data.frames import listed, pandas_freq, require_columns
 from nf_exorobust.data.grid import Grid
-from nf_exorobust.data.holdout import Holdout, step_for, unseen_rows
+from nf_exorobust.data.holdout import Holdout, long_enough, step_for, unseen_rows
 from nf_exorobust.data.panel import Panel
 from nf_exorobust.data.readings import read_times
 from nf_exorobust.data.seasons import find_season
 from nf_exorobust.data.trained import TrainedRows
 from nf_exorobust.detection import Timing
-from nf_exorobust.forecasters import Forecaster
+from nf_exorobust.forecasters import Forecaster, NeuralForecaster
+from nf_exorobust.serving.blend import choose_weights
 from nf_exorobust.serving.calibration import Calibration
 from nf_exorobust.serving.closures import Holidays
+from nf_exorobust.serving.intervals import ErrorTable
+from nf_exorobust.serving.limits import Limits
 from nf_exorobust.serving.profile import Profile
-from nf_exorobust.serving.rehearsal import ENOUGH_WINDOWS, Progress, rehearse
+from nf_exorobust.serving.progress import Progress
+from nf_exorobust.serving.rehearsal import ENOUGH_WINDOWS, rehearse
+from nf_exorobust.serving.stage import Stage
 
 MIN_WINDOWS, MIN_HORIZONS = 20, 3  # over all series
 MOST_WINDOWS = 2000  # for a panel, in which every series would like a few
 COSTLY_WINDOWS = 40
+
+
+class Wishes(NamedTuple):
+    """What the user asked of a guard."""
+
+    limits: Limits | None  # None if they are to be learned
+    blend: bool
 
 
 def rows_needed(h: int, n_series: int) -> int:
@@ -46,7 +60,12 @@ def columns_for(forecaster: Forecaster, df: pd.DataFrame, static_df: pd.DataFram
 
 
 def calibrate(
-    forecaster: Forecaster, panel: Panel, trained: TrainedRows | None, test_size: int | None, progress: Progress
+    forecaster: Forecaster,
+    panel: Panel,
+    trained: TrainedRows | None,
+    test_size: int | None,
+    wishes: Wishes,
+    progress: Progress,
 ) -> Calibration:
     """Learn what is normal from all of `panel`, and backtest outages on the rows that were not trained on."""
     needs, columns = forecaster.needs, panel.roster.columns
@@ -57,9 +76,12 @@ def calibrate(
     timing = Timing(needs.h, tuple(seasons))
     holdout = _holdout(forecaster, panel, trained, test_size, timing)
 
-    profile = Profile.learn(panel, timing, holdout.moments.mean)
+    tested = panel.roster.labels.isin(holdout.panel.roster.labels)
+    training_mean = np.full((len(tested), len(columns.names)), np.nan)
+    training_mean[tested] = holdout.moments.mean
+    profile = Profile.learn(panel, timing, training_mean)
     # A fallback must not know the rows that it is tried on.
-    blind = replace(Profile.learn(holdout.before, timing, holdout.moments.mean), closed=profile.closed)
+    blind = replace(Profile.learn(holdout.before, timing, holdout.moments.mean), closed=profile.closed[tested])
     last = panel.ends.argmax()
     known = Calibration(
         columns=replace(columns, order=tuple(panel.roster.labels)) if needs.joint else columns,
@@ -75,9 +97,31 @@ def calibrate(
         intervals={},
         trained=trained,
         until=str(panel.roster.times(last, panel.ends[last] - 1)[0]),
+        limits=wishes.limits or Limits.learn(np.concatenate([values[TARGET] for values in real])),
     )
-    most = COSTLY_WINDOWS if needs.costly else MOST_WINDOWS
-    return replace(rehearse(forecaster, known, holdout, most, progress), profile=profile)
+    return replace(_rehearse_each(forecaster, known, holdout, wishes.blend, progress), profile=profile)
+
+
+def _rehearse_each(
+    forecaster: Forecaster, known: Calibration, holdout: Holdout, blend: bool, progress: Progress
+) -> Calibration:
+    """Beside cheaper models, a costly one forecasts only clean windows, and borrows what outages cost them."""
+    cheap = forecaster.without_costly() if isinstance(forecaster, NeuralForecaster) else forecaster
+    most = COSTLY_WINDOWS if cheap.needs.costly else MOST_WINDOWS
+    rehearsed = rehearse(cheap, replace(known, input_size=cheap.needs.input_size), holdout, most, progress)
+    rehearsed = replace(rehearsed, input_size=known.input_size)
+    if cheap is forecaster and not blend:
+        return rehearsed
+
+    stage = Stage.of(forecaster, rehearsed, holdout, COSTLY_WINDOWS if forecaster.needs.costly else ENOUGH_WINDOWS)
+    weights = choose_weights(stage.clean.signed) if blend else {}
+    clean = stage.clean.with_blend(weights) if blend else stage.clean
+    lender = next(iter(rehearsed.intervals.values()))
+    intervals = {
+        name: rehearsed.intervals.get(name) or lender.for_another_model(ErrorTable.of(errors), clean.stretch(name))
+        for name, errors in clean.scaled.items()
+    }
+    return replace(rehearsed, blend=weights, intervals=intervals)
 
 
 def _holdout(
@@ -92,4 +136,6 @@ def _holdout(
             "forgets its val_size, pass it as held_out=."
         )
     step = step_for(test_size - h, n_series, ENOUGH_WINDOWS, math.prod(timing.seasons))
-    return Holdout(panel, h, input_size, test_size, step, trained)
+    return Holdout(
+        panel if forecaster.needs.joint else long_enough(panel, test_size), h, input_size, test_size, step, trained
+    )

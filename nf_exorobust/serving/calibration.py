@@ -1,7 +1,7 @@
 """Everything that a guard has learned."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from nf_exorobust.forecasters import Forecaster
 from nf_exorobust.serving.closures import Holidays
 from nf_exorobust.serving.fallbacks import Policy
 from nf_exorobust.serving.intervals import Intervals
+from nf_exorobust.serving.limits import Limits
 from nf_exorobust.serving.profile import Profile
 
 SEASONS_REMEMBERED = 4  # how far back the start of a fault is looked for, in the longest season or the horizon
@@ -48,6 +49,8 @@ class Calibration:
         intervals: Each model's errors.
         trained: The rows that the models were trained on, if known.
         until: The last calibration row, as text.
+        limits: What the target can be.
+        blend: Each model's weight in `Blend`. Empty if there is none.
     """
 
     columns: Columns
@@ -63,6 +66,8 @@ class Calibration:
     intervals: dict[str, Intervals]
     trained: TrainedRows | None
     until: str
+    limits: Limits = field(default_factory=lambda: Limits(is_guess=True))
+    blend: dict[str, float] = field(default_factory=dict)
 
     @property
     def rows_read(self) -> int:

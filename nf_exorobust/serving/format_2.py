@@ -12,25 +12,28 @@ from nf_exorobust.detection import Detector, Timing
 from nf_exorobust.serving.calibration import Calibration
 from nf_exorobust.serving.closures import Holidays
 from nf_exorobust.serving.intervals import ErrorTable, Intervals
+from nf_exorobust.serving.limits import Limits
 from nf_exorobust.serving.profile import Profile
 
-_PLAIN = ("input_size", "series", "policy", "fallbacks", "until")
+_PLAIN = ("input_size", "series", "policy", "fallbacks", "until", "blend")
 _DTYPES = {"float32": np.float32, "float64": np.float64}
 
 
 def pack(known: Calibration) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The JSON document and the arrays."""
     document = {name: getattr(known, name) for name in _PLAIN}
-    document |= {name: asdict(getattr(known, name)) for name in ("columns", "grid", "timing", "holidays")}
+    document |= {name: asdict(getattr(known, name)) for name in ("columns", "grid", "timing", "holidays", "limits")}
     document["columns"]["dtype"] = np.dtype(known.columns.dtype).name
     document["trained"] = None if known.trained is None else asdict(known.trained)
-    document["models"] = list(known.intervals)
+    document["intervals"] = list(known.intervals)
     document["growth"] = [intervals.growth for intervals in known.intervals.values()]
 
     arrays = {f"profile.{name}": values for name, values in known.profile.arrays().items() if name != "limits"}
     arrays |= {f"limit.{name}": limit for name, limit in Detector(known.profile.limits, known.timing).named().items()}
     for number, intervals in enumerate(known.intervals.values()):
         arrays |= {f"errors.{number}.{name}": values for name, values in intervals.tables._asdict().items()}
+        if intervals.stretch is not None:
+            arrays[f"stretch.{number}"] = intervals.stretch
     if known.scaling is not None:
         arrays["scaling"] = known.scaling
     return document, {name: np.ascontiguousarray(values) for name, values in arrays.items()}
@@ -51,12 +54,15 @@ def unpack(document: dict[str, Any], arrays: dict[str, np.ndarray]) -> Calibrati
         grid=_build(Grid, document["grid"]),
         timing=timing,
         holidays=_build(Holidays, document["holidays"]),
+        limits=_build(Limits, document["limits"]),
         trained=None if document["trained"] is None else _build(TrainedRows, document["trained"]),
         profile=Profile(limits=Detector.of(group("limit."), timing).limits, **group("profile.")),
         scaling=arrays.get("scaling"),
         intervals={
-            name: Intervals(ErrorTable(**group(f"errors.{number}.")), document["growth"][number])
-            for number, name in enumerate(document["models"])
+            name: Intervals(
+                ErrorTable(**group(f"errors.{number}.")), document["growth"][number], arrays.get(f"stretch.{number}")
+            )
+            for number, name in enumerate(document["intervals"])
         },
     )
 

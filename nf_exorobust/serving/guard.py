@@ -1,28 +1,27 @@
 """FeedGuard: a forecast and an honest status, whatever state the feeds arrive in."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from neuralforecast import NeuralForecast
-from tqdm import tqdm
 
 from nf_exorobust.data.bounds import Bounds
 from nf_exorobust.data.frames import like, listed, to_pandas
 from nf_exorobust.data.grid import check_zone
-from nf_exorobust.data.panel import read_panel
-from nf_exorobust.forecasters import NeuralForecaster, as_forecaster
+from nf_exorobust.data.holdout import unseen_rows
+from nf_exorobust.data.panel import Panel, read_panel
+from nf_exorobust.data.trained import TrainedRows
+from nf_exorobust.forecasters import Forecaster, NeuralForecaster, as_forecaster
 from nf_exorobust.serving import archive
-from nf_exorobust.serving.calibrating import calibrate, columns_for, fitted_grid
+from nf_exorobust.serving.calibrating import Wishes, calibrate, columns_for, fitted_grid, rows_needed
 from nf_exorobust.serving.calibration import Calibration
 from nf_exorobust.serving.intake import Frames
-from nf_exorobust.serving.rehearsal import Progress
+from nf_exorobust.serving.limits import AUTO, Limits
+from nf_exorobust.serving.progress import Progress, bar_unless
 from nf_exorobust.serving.serve import serve
-
-SECONDS_BEFORE_A_BAR = 5
 
 
 class FeedGuard:
@@ -34,15 +33,29 @@ class FeedGuard:
             Columns that the models were told to trust are trusted here too.
         timezone: Your time zone, such as "Europe/Berlin". `start` and `end` are then local times, and times in the
             frames that have no zone are UTC, as `read_series` gives them. Whole days stay as they are.
+        limits: The lowest and the highest value that a forecast or a bound may take, such as (0, None), or None for
+            no limits. By default a target that was never below zero stays at or above it.
+        blend: Also forecast `Blend`, a mean of the models that is weighted on the calibration rows.
 
     Attributes:
         metadata: Your own JSON data, saved with the guard.
+        earlier: In a guard from `fit`, the models as they were before they trained on the validation rows. Those
+            rows are audited and calibrated on with these.
     """
 
-    def __init__(self, nf: Any, trusted: Sequence[str] | None = None, timezone: str | None = None) -> None:
+    def __init__(
+        self,
+        nf: Any,
+        trusted: Sequence[str] | None = None,
+        timezone: str | None = None,
+        limits: Any = AUTO,
+        blend: bool = False,
+    ) -> None:
         self.forecaster = as_forecaster(nf)
         self.trusted = self.forecaster.needs.columns.trusting(listed(trusted)).trusted
         self.timezone = check_zone(timezone)
+        self.wishes = Wishes(Limits.given(limits), blend)
+        self.earlier: Forecaster | None = None
         self.level: list[float] = []
         self.metadata: dict[str, Any] = {}
         self._calibration: Calibration | None = None
@@ -85,22 +98,48 @@ class FeedGuard:
             held_out: Validation and test rows of the fit. Needed only for a loaded stock model, which forgets them.
             progress: Called with the steps done and their total. By default a long calibration shows a bar.
         """
-        levels, frame = _levels(level), to_pandas(df)
+        levels, frame = checked_levels(level), to_pandas(df)
         static = None if static_df is None else to_pandas(static_df, "static_df")
-        trained = self.forecaster.trained(held_out)
         if self._calibration is None:
             grid, stored_static = fitted_grid(self.forecaster, frame, self.timezone), None
         else:
             grid, stored_static = replace(self._calibration.grid, zone=self.timezone), self._calibration.static_table()
-            trained = self._calibration.trained if held_out is None else trained or self._calibration.trained
         columns = columns_for(self.forecaster, frame, static).trusting(self.trusted)
         if self._calibration is not None:
             columns = replace(columns, order=self._calibration.columns.order)
         panel = read_panel(frame, columns, grid, [static, frame, stored_static])
-        with _bar_unless(progress) as report:
-            self._calibration = calibrate(self.forecaster, panel, trained, test_size, report)
-        self.level = levels
+        with bar_unless(progress, "calibrating") as report:
+            self.calibrate_on(panel, levels, test_size, report, held_out)
         return self
+
+    def calibrate_on(
+        self, panel: Panel, levels: list[float], test_size: int | None, progress: Progress, held_out: int | None = None
+    ) -> None:
+        """`calibrate`, on rows that are already read."""
+        trained = self.forecaster.trained(held_out)
+        if self._calibration is not None:
+            trained = self._calibration.trained if held_out is None else trained or self._calibration.trained
+        forecaster, its_rows = self.models_that_never_saw(panel, test_size, trained)
+        known = calibrate(forecaster, panel, its_rows, test_size, self.wishes, progress)
+        self._calibration, self.level = replace(known, trained=trained), levels
+
+    def models_that_never_saw(
+        self, panel: Panel, test_size: int | None, trained: TrainedRows | None
+    ) -> tuple[Forecaster, TrainedRows | None]:
+        """The models to score on the last rows of `panel`, and the rows that those were trained on.
+
+        They are the served ones, which were `trained` on those rows, unless only the earlier ones have enough left.
+        """
+        needs = self.forecaster.needs
+        wanted = test_size or rows_needed(needs.h, len(panel.sizes))
+        if self.earlier is None or unseen_rows(panel, trained, needs.input_size) >= wanted:
+            return self.forecaster, trained
+        return self.earlier, self.earlier.trained()
+
+    def serve_with(self, nf: Any) -> None:
+        """Forecast with the same models, trained on newer rows too. The calibrated ones are kept as `earlier`."""
+        self.earlier, self.forecaster = self.forecaster, as_forecaster(nf)
+        self._calibration = replace(self.calibration, trained=self.forecaster.trained())
 
     def predict(
         self,
@@ -128,7 +167,7 @@ class FeedGuard:
             The forecasts, all finite, and the status: one row for each series, column and problem, with the action
             taken and its severity. The status is empty on a healthy day.
         """
-        levels = self.level if level is None else _levels(level)
+        levels = self.level if level is None else checked_levels(level)
         frames = Frames(
             history=to_pandas(history, "history"),
             future=None if futr_df is None else to_pandas(futr_df, "futr_df"),
@@ -139,7 +178,7 @@ class FeedGuard:
 
     def save(self, path: str | Path) -> None:
         """Write `feedguard.zip` into the folder `path`, in one step. A function is not saved, only its calibration."""
-        archive.save(path, archive.Saved(self.forecaster, self.calibration, self.level, self.metadata))
+        archive.save(path, archive.Saved(self.forecaster, self.calibration, self.level, self.metadata, self.earlier))
 
     @classmethod
     def load(cls, path: str | Path, model: Any = None) -> "FeedGuard":
@@ -150,27 +189,17 @@ class FeedGuard:
             model: For a guard around a function, that function again, or the result of `from_function`.
         """
         saved = archive.load(path, model)
-        guard = cls(saved.forecaster, saved.calibration.columns.trusted, saved.calibration.grid.zone)
-        guard._calibration, guard.level, guard.metadata = saved.calibration, saved.level, saved.metadata
+        known = saved.calibration
+        limits = AUTO if known.limits.is_guess else (known.limits.low, known.limits.high)
+        guard = cls(saved.forecaster, known.columns.trusted, known.grid.zone, limits, blend=bool(known.blend))
+        guard._calibration, guard.earlier = known, saved.earlier
+        guard.level, guard.metadata = saved.level, saved.metadata
         return guard
 
 
-def _levels(level: Sequence[float] | float | None) -> list[float]:
+def checked_levels(level: Sequence[float] | float | None) -> list[float]:
+    """In order, and as their columns are named."""
     levels = sorted(set(listed(level)))
     if not all(0 < value < 100 for value in levels):
         raise ValueError(f"level must lie between 0 and 100, got {level!r}. Try [80].")
     return [int(value) if value == int(value) else float(value) for value in levels]
-
-
-@contextmanager
-def _bar_unless(progress: Progress | None) -> Iterator[Progress]:
-    if progress is not None:
-        yield progress
-        return
-    with tqdm(desc="calibrating", delay=SECONDS_BEFORE_A_BAR, mininterval=1, leave=False) as bar:
-
-        def show(done: int, total: int) -> None:
-            bar.total = total
-            bar.update(done - bar.n)
-
-        yield show

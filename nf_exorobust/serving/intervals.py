@@ -70,10 +70,30 @@ class Intervals:
     Attributes:
         tables: For each feed lost alone and then for all together, and for each `Loss`: [K + 1, Loss, ...].
         growth: Beyond the horizon, widths grow with this power of the lead.
+        stretch: For a model with quantiles of its own, the factor on their reach in each of those cases.
     """
 
     tables: ErrorTable
     growth: float = RANDOM_WALK
+    stretch: np.ndarray | None = None
+
+    def stretches(self, losses: np.ndarray, lead: np.ndarray) -> np.ndarray:
+        """The factor on a model's own quantiles, [B, rows]. Those widen for an outage, but not for a long lead."""
+        if self.stretch is None:
+            return self.widening(losses, lead)
+        for_outages = np.full((len(losses), 1), self.stretch[ALL_FEEDS, Loss.NONE])
+        if (hit := losses.any(axis=1)).any():
+            for_outages[hit] = _under_outages(self.stretch[..., None], losses[hit])
+        return for_outages * self.widening(np.zeros_like(losses), lead)
+
+    def for_another_model(self, clean: ErrorTable, stretch: float | None) -> "Intervals":
+        """For a model with these clean errors and this stretch, if outages cost it as much as they cost this one."""
+        widths = self.tables.half_widths(GROWTH_COVERAGE).mean(axis=-1, keepdims=True)
+        healthy = widths[ALL_FEEDS, Loss.NONE]
+        factors = widths / healthy if healthy > 0 else np.ones_like(widths)
+        tables = ErrorTable(factors * clean.steps, np.ones_like(factors) * clean.quantiles)
+        own = np.ones(factors.shape[:-1]) if self.stretch is None else self.stretch / self.stretch[ALL_FEEDS, Loss.NONE]
+        return Intervals(tables, self.growth, None if stretch is None else stretch * own)
 
     def half_widths(self, level: float, losses: np.ndarray, lead: np.ndarray) -> np.ndarray:
         """Half-widths in units of volatility, [B, rows].

@@ -12,11 +12,13 @@ from nf_exorobust.data.panel import Panel
 from nf_exorobust.data.windows import Windows
 from nf_exorobust.detection import Detector
 from nf_exorobust.forecasters import Forecast, Forecaster
-from nf_exorobust.forecasters.protocol import Interval
+from nf_exorobust.forecasters.protocol import MEDIAN, Interval
+from nf_exorobust.serving.blend import BLEND, blended
 from nf_exorobust.serving.calibration import Calibration
 from nf_exorobust.serving.closures import closed_rows
 from nf_exorobust.serving.findings import Findings, Request, examine
 from nf_exorobust.serving.intervals import Intervals, volatility
+from nf_exorobust.serving.own_quantiles import reach
 from nf_exorobust.serving.profile import Profile
 from nf_exorobust.serving.repair import repair
 from nf_exorobust.serving.rolling import Answer, roll
@@ -33,12 +35,15 @@ class Outcome:
         served: Which of them have a forecast, [B].
         answers: Each model's forecasts, by its name.
         volatility: The yardstick of their errors, [B].
+        lowest: What their target can be at least, [B, 1], and `highest` at most.
     """
 
     found: Findings
     served: np.ndarray
     answers: dict[str, Answer]
     volatility: np.ndarray
+    lowest: np.ndarray
+    highest: np.ndarray
 
     @property
     def lead(self) -> np.ndarray:
@@ -47,9 +52,17 @@ class Outcome:
 
     def interval(self, name: str, errors: Intervals, level: float) -> Interval:
         """The calibrated interval around one model's point forecasts."""
-        point = self.answers[name].forecast.point
-        half = errors.half_widths(level, self.found.losses, self.lead) * self.volatility[:, None]
-        return Interval(point - half, point + half, level)
+        forecast = self.answers[name].forecast
+        if errors.stretch is None:
+            above = errors.half_widths(level, self.found.losses, self.lead) * self.volatility[:, None]
+            below = -above
+        else:
+            stretch = errors.stretches(self.found.losses, self.lead)
+            below, above = (stretch * reach(forecast, MEDIAN + side * level / 200) for side in (-1, 1))
+        return Interval(self._limited(forecast.point + below), self._limited(forecast.point + above), level)
+
+    def _limited(self, values: np.ndarray) -> np.ndarray:
+        return values.clip(self.lowest, self.highest)
 
     def widened(self, name: str, errors: Intervals) -> Forecast:
         """One model's own outputs, with its quantiles moved out as far as a calibrated interval would be."""
@@ -59,7 +72,10 @@ class Outcome:
         factor = errors.widening(self.found.losses, self.lead)
         centre = forecast.extras.get("-median", forecast.point)
         moved = {suffix: centre + factor * (forecast.extras[suffix] - centre) for suffix in forecast.quantiles}
-        extras = {suffix: np.where(factor > 1, values, forecast.extras[suffix]) for suffix, values in moved.items()}
+        extras = {
+            suffix: np.where(factor > 1, self._limited(values), forecast.extras[suffix])
+            for suffix, values in moved.items()
+        }
         return Forecast(forecast.point, {**forecast.extras, **extras})
 
 
@@ -80,11 +96,19 @@ def run(forecaster: Forecaster, known: Calibration, profile: Profile, request: R
         for member in forecaster.members:
             repaired = repair(found, profile, known.policy, known.timing, member.needs.gaps)
             answers |= roll(member, repaired, found.lag * served, request.asked * served, known.timing)
-    return Outcome(found, served, answers, _volatility(found, profile, known.input_size))
+    if known.blend and answers.keys() >= known.blend.keys():
+        forecasts = {name: answer.forecast for name, answer in answers.items()}
+        answers[BLEND] = Answer(blended(forecasts, known.blend), failed=np.zeros(len(served), dtype=bool))
+    history = _good_history(found, known.input_size)
+    lowest, highest = known.limits.for_windows(history)
+    limited = {
+        name: answer._replace(forecast=answer.forecast.within(lowest, highest)) for name, answer in answers.items()
+    }
+    yardstick = volatility(history, profile.target_sd[found.windows.series])
+    return Outcome(found, served, limited, yardstick, lowest, highest)
 
 
-def _volatility(found: Findings, profile: Profile, input_size: int) -> np.ndarray:
-    """Of the lookback that ends with the last good target."""
+def _good_history(found: Findings, input_size: int) -> np.ndarray:
+    """The target over the lookback that ends with its last good value, [B, L]."""
     lookback = found.windows.around(found.windows.behind - found.lag, input_size, ahead=0)
-    y = np.where(lookback.available, lookback.values[:, TARGET], np.nan)
-    return volatility(y, profile.target_sd[lookback.series])
+    return np.where(lookback.available, lookback.values[:, TARGET], np.nan)

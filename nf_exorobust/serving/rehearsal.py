@@ -12,14 +12,15 @@ from nf_exorobust.forecasters import Forecaster, Gaps
 from nf_exorobust.serving.calibration import Calibration
 from nf_exorobust.serving.fallbacks import LOSSES, MASKED, OUTAGES, Loss, Policy, candidates
 from nf_exorobust.serving.intervals import ALL_FEEDS, ErrorTable, Intervals
+from nf_exorobust.serving.progress import Progress
 from nf_exorobust.serving.stage import Errors, Stage
 
-Progress = Callable[[int, int], None]
 # Every pass costs in proportion to the feeds, so with many only those that matter most have their fallbacks searched.
 FEEDS_SEARCHED = 8
 SAFE_FALLBACKS = (MASKED, "fade", "typical")  # for the others: the first of these that applies
 ENOUGH_WINDOWS = 600
 WINDOWS_WITH_MANY_FEEDS = 300
+WINDOWS_FOR_AN_ENSEMBLE, ENSEMBLE_SEARCH = 400, 64
 FEWEST_TO_SCREEN, FEWEST_TO_SEARCH = 16, 48  # windows
 
 
@@ -56,17 +57,21 @@ def rehearse(
         return Stage.of(forecaster, known, holdout, min(most, int(windows)))
 
     step_done()
-    if has_few_feeds:
+    is_ensemble = forecaster.needs.ensemble
+    if has_few_feeds and is_ensemble:
+        stage = stage_of(WINDOWS_FOR_AN_ENSEMBLE)
+        choices = _search_feeds(stage_of(ENSEMBLE_SEARCH), feeds, step_done)
+    elif has_few_feeds:
         stage = stage_of(most)
         choices = _search_feeds(stage, feeds, step_done)
     else:
         stage = stage_of(WINDOWS_WITH_MANY_FEEDS)
-        choices = _screen_then_search(stage_of, feeds, step_done)
+        choices = _screen_then_search(stage_of, feeds, step_done, ENSEMBLE_SEARCH if is_ensemble else ENOUGH_WINDOWS)
 
     policy = {feed: dict(parts) for feed, parts in known.policy.items()}
     for (feed, loss), choice in choices.items():
         policy[feed][loss.part] = choice.fallback
-    intervals = _intervals(stage, choices, policy, on_this_stage=has_few_feeds)
+    intervals = _intervals(stage, choices, policy, on_this_stage=has_few_feeds and not is_ensemble)
     step_done()
     return replace(known, policy=policy, fallbacks=_as_rows(choices), intervals=intervals)
 
@@ -80,11 +85,11 @@ def _search_feeds(stage: Stage, feeds: Sequence[str], step_done: Callable[[], No
 
 
 def _screen_then_search(
-    stage_of: Callable[[float], Stage], feeds: Sequence[str], step_done: Callable[[], None]
+    stage_of: Callable[[float], Stage], feeds: Sequence[str], step_done: Callable[[], None], enough: int
 ) -> _Choices:
     """Lose each feed once on a few windows, and search only for those that moved the forecasts most."""
     share = FEEDS_SEARCHED / len(feeds)  # a window costs in proportion to the feeds
-    search = stage_of(max(FEWEST_TO_SEARCH, share * ENOUGH_WINDOWS))
+    search = stage_of(max(FEWEST_TO_SEARCH, share * enough))
     screen = stage_of(max(FEWEST_TO_SCREEN, share * len(search)))  # and so does the number of passes here
     choices: _Choices = {}
     for feed in feeds:
@@ -154,8 +159,24 @@ def _intervals(stage: Stage, choices: _Choices, policy: Policy, on_this_stage: b
             own = ErrorTable.of(choice.errors.scaled[name]) if on_this_stage else clean.times(1 + choice.added)
             tables[columns.feeds.index(feed)][loss] = own
         growth = clean.growth_to(rolled.scaled.get(name, np.array([np.nan])))
-        intervals[name] = Intervals(ErrorTable.stack([ErrorTable.stack(row) for row in tables]), growth)
+        stacked = ErrorTable.stack([ErrorTable.stack(row) for row in tables])
+        intervals[name] = Intervals(stacked, growth, _stretches(name, stage, together, choices))
     return intervals
+
+
+def _stretches(name: str, stage: Stage, together: dict[Loss, Errors], choices: _Choices) -> np.ndarray | None:
+    """See `Intervals.stretch`. One feed's loss widens it by that feed's share of the error that losing all adds."""
+    clean, feeds = stage.clean.stretch(name), stage.known.columns.feeds
+    if clean is None:
+        return None
+    stretch = np.full((len(feeds) + 1, len(LOSSES)), clean)
+    for loss, lost in together.items():
+        stretch[:, loss] = max(lost.stretch(name) or clean, clean)
+    for (feed, loss), choice in choices.items():
+        all_added = together[loss].cost / max(stage.clean.cost, 1e-12) - 1
+        share = np.clip(choice.added / all_added, 0, 1) if all_added > 0 else 0
+        stretch[feeds.index(feed), loss] = clean + share * (stretch[ALL_FEEDS, loss] - clean)
+    return stretch
 
 
 def _as_rows(choices: _Choices) -> list[dict[str, Any]]:

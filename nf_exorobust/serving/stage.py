@@ -4,24 +4,61 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from nf_exorobust.data.columns import TARGET
 from nf_exorobust.data.holdout import Holdout
-from nf_exorobust.forecasters import Forecaster
+from nf_exorobust.forecasters import Forecast, Forecaster
+from nf_exorobust.serving.blend import BLEND, blended
 from nf_exorobust.serving.calibration import Calibration
 from nf_exorobust.serving.fallbacks import Loss, Policy
 from nf_exorobust.serving.findings import Request
+from nf_exorobust.serving.own_quantiles import best_stretch, has_both_sides
 from nf_exorobust.serving.pipeline import backtest_request, run
 
 
-class Errors(NamedTuple):
-    """Of one pass over some windows."""
+@dataclass(frozen=True, eq=False)
+class Errors:
+    """Of one pass over some windows.
 
-    scaled: dict[str, np.ndarray]  # each model's absolute errors over volatility, [B, H]; NaN where not known
-    cost: float  # the mean absolute error of the models, in standard deviations
+    Attributes:
+        forecasts: Each model's.
+        truth: The targets, [B, H]. NaN where they are not known.
+        volatility: The yardstick of each window's errors, [B].
+        sd: The standard deviation of each window's series, [B].
+    """
+
+    forecasts: dict[str, Forecast]
+    truth: np.ndarray
+    volatility: np.ndarray
+    sd: np.ndarray
+
+    @cached_property
+    def signed(self) -> dict[str, np.ndarray]:
+        """Each model's errors over volatility, [B, H]."""
+        return {name: (one.point - self.truth) / self.volatility[:, None] for name, one in self.forecasts.items()}
+
+    @cached_property
+    def scaled(self) -> dict[str, np.ndarray]:
+        """Their sizes."""
+        return {name: np.abs(errors) for name, errors in self.signed.items()}
+
+    @cached_property
+    def cost(self) -> float:
+        """The mean absolute error of the models, in standard deviations."""
+        sd = np.where(self.sd > 0, self.sd, 1)[:, None]
+        errors = [np.abs(forecast.point - self.truth) / sd for forecast in self.forecasts.values()]
+        return float(np.nanmean(errors)) if errors else math.nan
+
+    def stretch(self, name: str) -> float | None:
+        """See `best_stretch`. None for a model with no quantiles of its own."""
+        forecast = self.forecasts[name]
+        return best_stretch(forecast, self.truth, self.volatility) if has_both_sides(forecast) else None
+
+    def with_blend(self, weights: dict[str, float]) -> "Errors":
+        """With the models' blend as one more."""
+        return replace(self, forecasts={**self.forecasts, BLEND: blended(self.forecasts, weights)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,10 +121,8 @@ class Stage:
         request = replace(self.request, windows=windows.with_values(values))
         outcome = run(self.forecaster, replace(self.known, policy=policy), profile, request, judge=False)
         truth = np.where(outcome.served[:, None], self.truth, np.nan)
-        errors = {name: np.abs(answer.forecast.point - truth) for name, answer in outcome.answers.items()}
-        sd = profile.target_sd[windows.series, None]
-        cost = np.nanmean([error / np.where(sd > 0, sd, 1) for error in errors.values()]) if errors else math.nan
-        return Errors({name: error / outcome.volatility[:, None] for name, error in errors.items()}, float(cost))
+        forecasts = {name: answer.forecast for name, answer in outcome.answers.items()}
+        return Errors(forecasts, truth, outcome.volatility, profile.target_sd[windows.series])
 
 
 def _spread(shape: tuple[int, ...], most: int, every_series: bool) -> np.ndarray:

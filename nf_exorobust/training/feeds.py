@@ -12,7 +12,7 @@ from nf_exorobust.data.frames import listed
 from nf_exorobust.faults import Context
 from nf_exorobust.training.augment import MENU, augment, menu_reach
 from nf_exorobust.training.fitting import LeanFit
-from nf_exorobust.training.statistics import ColumnStatistics, training_rows
+from nf_exorobust.training.statistics import ColumnStatistics, TrainingRows, training_rows
 from nf_exorobust.training.windows import LazyRows
 
 SCALED_LIMIT = 10.0
@@ -32,9 +32,9 @@ class FeedTraining(LeanFit):
 
     FAULT_MENU = MENU
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
+    def __init_subclass__(cls, loadable: bool = True, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if issubclass(cls, BaseModel):
+        if loadable and issubclass(cls, BaseModel):
             register_model(cls.__name__, cls)
 
     def __init__(
@@ -66,6 +66,7 @@ class FeedTraining(LeanFit):
         self.fault_share = _rate(exo_faults, "exo_faults") if self.fault_share is None else self.fault_share
 
         self.statistics = ColumnStatistics(1 + len(self.numeric_feeds))  # the target, then the feeds
+        self.has_statistics = False
         self._rng = torch.Generator()
 
     @property
@@ -83,11 +84,21 @@ class FeedTraining(LeanFit):
         self._rng.manual_seed(self.random_seed + 1)  # not the global stream, which samples the windows
         dataset = self.trainer.datamodule.dataset
         columns = [dataset.temporal_cols[dataset.y_idx], *self.numeric_feeds]
-        self.learn_statistics(training_rows(dataset, columns, self.val_size + self.test_size))
+        self.meet_training_rows(training_rows(dataset, columns, self.val_size + self.test_size))
 
-    def learn_statistics(self: Any, series: list[Tensor]) -> None:
-        """Hook: learn from each series' training rows [T, 1 + K]."""
-        self.statistics.fit(series)
+    def meet_training_rows(self: Any, rows: TrainingRows) -> None:
+        """Trained weights keep the scaling that they were trained under, unless these are other data altogether."""
+        if not (self.has_statistics and self.statistics.describes(rows.series)):
+            self.learn_statistics(rows)
+        self.has_statistics = True
+
+    def learn_statistics(self: Any, rows: TrainingRows) -> None:
+        """Hook: learn what scales the columns."""
+        self.statistics.fit(rows.series)
+
+    def _load_from_state_dict(self: Any, *args: Any) -> None:
+        super()._load_from_state_dict(*args)  # type: ignore[misc]
+        self.has_statistics = True
 
     def scale_windows(self: Any, windows: Batch, y_idx: int) -> Batch:
         columns = windows["temporal_cols"]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from nf_exorobust._upstream import Batch, inv_std_scaler
+from nf_exorobust._upstream.registry import ORIGIN, check_origin
 from nf_exorobust._upstream.seams import Seams, detach_leftovers, speed_up_scaler
 from nf_exorobust.training.windows import LazyRows, earlier_rows, gather_windows, usable_windows
 
@@ -29,6 +30,7 @@ class LeanFit(Seams):
         full_passes: Visit every training window once before any comes again, as the paper's epochs do. The
             default is the library's fresh draw at every step.
         trained_rows: The rows of earlier fits. A saved model brings them back through this argument.
+        defined_in: The module of the class that saved the model. It comes back in the same way.
     """
 
     caller_checks_forecasts = False  # audits and guards report non-finite forecasts themselves
@@ -38,9 +40,13 @@ class LeanFit(Seams):
         *args: Any,
         full_passes: bool = False,
         trained_rows: dict[str, list[int]] | None = None,
+        defined_in: str | None = None,
         **kwargs: Any,
     ) -> None:
+        check_origin(type(self), defined_in)
         super().__init__(*args, **kwargs)
+        if not type(self).__module__.startswith("nf_exorobust."):  # ours may move between releases
+            self.hparams[ORIGIN] = type(self).__module__
         self.full_passes, self.trained_rows = full_passes, trained_rows
         speed_up_scaler(self)
         if self.RECURRENT:  # the library adds 1 before it records this, so a loaded DeepAR would read one more row
@@ -126,7 +132,8 @@ class LeanFit(Seams):
 
     def log(self: Any, name: str, value: Any, **options: Any) -> None:
         # On one series every step is an epoch, and rebuilding an epoch's metric costs a millisecond.
-        if name == "train_loss" and not self.loggers and self.val_monitor != "train_loss":
+        has_readers = self.loggers or self.trainer_kwargs.get("callbacks") or self.val_monitor == "train_loss"
+        if name == "train_loss" and not has_readers:
             options["on_epoch"] = False
         super().log(name, value, **options)  # type: ignore[misc]
 

@@ -7,13 +7,34 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from nf_exorobust.data.columns import TARGET
+
 STANDARD_TOLERANCE = 0.01  # a column this close to mean 0 and deviation 1 is taken as already standardised
 ROUNDING = 1e-7  # a deviation under this share of the level is no movement
 SMALLEST_SD_QUANTILE = 0.05  # one dead series must not set the smallest scale
+FOREIGN = 20  # standard deviations from all that was trained on, at which a series is taken for other data
 
 
-def training_rows(dataset: Any, columns: Sequence[str], held_out: int) -> list[Tensor]:
-    """Each series' rows before its last `held_out`, [T, C], with NaN where they are masked."""
+class TrainingRows(NamedTuple):
+    """The rows that a fit trains on.
+
+    Attributes:
+        series: The target and the feeds of each series that has such rows, [T, C]. NaN is masked or lost.
+        static_values: Those series' static covariates, [N, S].
+        static_names: Their names.
+    """
+
+    series: list[Tensor]
+    static_values: Tensor
+    static_names: list[str]
+
+    def static(self, names: Sequence[str]) -> Tensor:
+        """Some of the static covariates, [N, name]."""
+        return self.static_values[:, [self.static_names.index(name) for name in names]]
+
+
+def training_rows(dataset: Any, columns: Sequence[str], held_out: int) -> TrainingRows:
+    """Each series' rows before its last `held_out`. The first column is the target, and an infinite feed is a hole."""
     picked = dataset.temporal_cols.get_indexer([*columns, "available_mask"])
     if hasattr(dataset, "indptr"):
         sizes = dataset.indptr[1:] - dataset.indptr[:-1]
@@ -21,18 +42,19 @@ def training_rows(dataset: Any, columns: Sequence[str], held_out: int) -> list[T
     else:  # series kept in files
         whole_series = [dataset[i]["temporal"].T[:, picked] for i in range(len(dataset))]
 
-    series = []
-    for rows in whole_series:
-        if len(rows) > held_out:
-            values, mask = rows[: len(rows) - held_out].split([len(columns), 1], dim=1)
-            series.append(values.masked_fill(mask == 0, math.nan))
-    if not series:
+    kept = [number for number, rows in enumerate(whole_series) if len(rows) > held_out]
+    if not kept:
         raise ValueError(f"No training rows are left after holding out {held_out}. Lower val_size or test_size.")
-
-    has_infinity = torch.stack([rows.isinf().any(0) for rows in series]).any(0)
-    if bad := [name for name, flag in zip(columns, has_infinity, strict=True) if flag]:
-        raise ValueError(f"{bad} hold infinite values in the training rows. Repair them with fill_holes(df).")
-    return series
+    series = []
+    for rows in (whole_series[number] for number in kept):
+        values, mask = rows[: len(rows) - held_out].split([len(columns), 1], dim=1)
+        values = values.masked_fill(mask == 0, math.nan)
+        if values[:, TARGET].isinf().any():
+            raise ValueError(f"{columns[TARGET]!r} has infinite training values. Repair them with fill_holes(df).")
+        series.append(values.masked_fill(values.isinf(), math.nan))
+    if dataset.static is None:
+        return TrainingRows(series, torch.empty(len(kept), 0), [])
+    return TrainingRows(series, dataset.static[kept], list(dataset.static_cols))
 
 
 def moments(rows: Tensor, dim: int = 0) -> tuple[Tensor, Tensor]:
@@ -63,9 +85,9 @@ class Summary(NamedTuple):
 
 
 def summarise(series: list[Tensor]) -> Summary:
-    """The summary of `training_rows`."""
+    """The summary of `TrainingRows.series`."""
     series = [rows.double() for rows in series]
-    pooled_mean, pooled_sd = moments(torch.cat(series))
+    pooled_mean, pooled_sd = (stat.nan_to_num(0.0) for stat in moments(torch.cat(series)))
     means, sds = (torch.stack(values) for values in zip(*map(moments, series), strict=True))  # [N, C]
     levels = torch.stack([rows.abs().nanmean(0) for rows in series])
     sds = torch.where(sds > ROUNDING * levels, sds, math.nan)
@@ -81,7 +103,9 @@ def summarise(series: list[Tensor]) -> Summary:
     # A column that never moves within a series can only tell series apart.
     never_moves = summary.highest_sd.isnan()
     differs_by_series = pooled_sd > ROUNDING * pooled_mean.abs()
-    spread = torch.where(differs_by_series, pooled_sd, pooled_mean.abs().clamp(min=1))
+    nominal = pooled_mean.abs().clamp(min=1)
+    nominal[TARGET] *= ROUNDING  # a forecast errs by some share of this, so for a flat target it must be tiny
+    spread = torch.where(differs_by_series, pooled_sd, nominal)
     summary = summary.unless(never_moves, Summary.fixed(pooled_mean, spread))
 
     is_standard = (pooled_mean.abs() < STANDARD_TOLERANCE) & ((pooled_sd - 1).abs() < STANDARD_TOLERANCE)
@@ -103,8 +127,15 @@ class ColumnStatistics(nn.Module):
         self.register_buffer("table", torch.stack(Summary.fixed(torch.zeros(columns), torch.ones(columns))))
 
     def fit(self, series: list[Tensor]) -> None:
-        """Learn from `training_rows`."""
+        """Learn from `TrainingRows.series`."""
         self.table.copy_(torch.stack(summarise(series)))
+
+    def describes(self, series: list[Tensor]) -> bool:
+        """Whether these rows lie anywhere near those that it was learned from."""
+        known = Summary(*self.table.to(series[0]))
+        means = torch.stack([rows.nanmean(0) for rows in series])
+        outside = torch.maximum(known.lowest_mean - means, means - known.highest_mean)
+        return not bool((outside > FOREIGN * known.highest_sd).any())
 
     @property
     def uniform(self) -> bool:

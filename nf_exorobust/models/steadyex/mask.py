@@ -8,12 +8,9 @@ from torch import Tensor, nn
 
 from nf_exorobust.detection import Detector, Timing, rows
 from nf_exorobust.detection.detector import LIMITS
-from nf_exorobust.detection.habits import Habits, detector_from_habits
-from nf_exorobust.training.statistics import Summary
 
 LEVEL_SAMPLE = 24  # rows of history from which a window's level is taken
 MOST_WINDOWS = 2000  # enough to learn a panel's limits from
-SAVED_FLOOR = 0.1  # `Habits.floor` is this share of the smallest value
 
 
 def _buffer_name(limit: str) -> str:
@@ -42,7 +39,7 @@ class FeedMask(nn.Module):
             pieces = [self._over_own_level(window) for window in windows[:: 1 + len(windows) // MOST_WINDOWS]]
         apart = [np.pad(piece, ((0, 0), (0, 1)), constant_values=np.nan) for piece in pieces]
         is_target = np.zeros(len(pieces[0]), dtype=bool)
-        self.load_state_dict(_state(Detector.learn([np.concatenate(apart, axis=1)], is_target, timing)))
+        self.load_state_dict(mask_state(Detector.learn([np.concatenate(apart, axis=1)], is_target, timing)))
 
     def forward(self, feeds: Tensor, judged: np.ndarray, timing: Timing, relative: bool) -> Tensor:
         """Which values of the raw feeds [B, K, L + H] are broken. Only the `judged` feeds [K] are checked."""
@@ -67,20 +64,6 @@ class FeedMask(nn.Module):
             return x / np.nan_to_num(level, nan=1.0)[:, None]
 
 
-def _state(detector: Detector) -> dict[str, Tensor]:
+def mask_state(detector: Detector) -> dict[str, Tensor]:
+    """The state of a `FeedMask` with these limits."""
     return {_buffer_name(name): torch.tensor(limit) for name, limit in detector.named().items()}
-
-
-def state_from_habits(saved: Tensor, feeds: Summary, relative: bool) -> dict[str, Tensor]:
-    """A `FeedMask`'s state, from the `habits` [field, 1, K] that version 0.1 saved in its place."""
-    habits = Habits(*saved.cpu().numpy())
-    mean, sd = feeds.mean.cpu().numpy()[None], feeds.highest_sd.cpu().numpy()[None]
-    if relative:
-        mean, sd = np.ones_like(mean), feeds.sd_per_level.cpu().numpy()[None]
-        off = np.full_like(mean, np.inf)  # steps and caps were saved in raw units, which mean nothing here
-        habits = habits._replace(jump=off, cap=off, flat=np.where(np.isinf(habits.cap), habits.flat, off))
-    level = np.abs(mean)
-    low = np.where(habits.floor > 0, habits.floor / SAVED_FLOOR * level, mean - habits.span * sd)
-    high = np.where(habits.floor > 0, low, mean) + habits.span * sd
-    is_target = np.zeros(mean.shape[1], dtype=bool)
-    return _state(detector_from_habits(habits, low, high, level, is_target, Timing(h=1)))

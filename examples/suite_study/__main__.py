@@ -1,0 +1,84 @@
+"""Compare `fit` with Chronos-2, LightGBM and NHITS on a folder of tasks, clean and under faults.
+
+    python examples/suite_study FOLDER
+
+Each model's scores on each task are kept in `--out`, so a run resumes, and several can share the tasks.
+It needs `pip install ".[chronos]" lightgbm`.
+"""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import ours
+import pandas as pd
+import rivals
+import tables
+import torch
+import typer
+from cached_chronos import CachedChronos
+from tasks import FAULTS, Task, described_in
+
+MODELS: dict[str, Callable[..., rivals.Predict]] = {
+    "SteadyEx": ours.guarded,
+    "SteadyEx, fast": partial(ours.guarded, fast=True),
+    "Blend": partial(ours.guarded, column="Blend", models=["SteadyEx", CachedChronos]),
+    "Chronos-2": rivals.chronos,
+    "LightGBM": rivals.lightgbm,
+    "NHITS": rivals.nhits,
+}
+READS_CHRONOS = ("Blend", "Chronos-2")
+CLEAN_ONLY = ("Blend", "SteadyEx, fast")
+NO_FEEDS = "no feeds"
+
+
+def score(task: Task, model: str, chronos_every: int, faults_every: int, max_steps: int | None) -> pd.DataFrame:
+    """A row for each condition and origin."""
+    numbers = list(range(len(task.origins)))
+    conditions = {"clean": numbers[:: chronos_every if model in READS_CHRONOS else 1]}
+    if model not in CLEAN_ONLY:
+        conditions |= dict.fromkeys(FAULTS, numbers[::faults_every] if model in READS_CHRONOS else numbers)
+    if model == "SteadyEx":
+        conditions[NO_FEEDS] = numbers
+
+    started = time.process_time()
+    predict = MODELS[model](task, max_steps)
+    fit_seconds = time.process_time() - started
+    rows = []
+    for condition, chosen in conditions.items():
+        frames = [task.frames(number, condition) for number in chosen]
+        started = time.process_time()
+        quantiles = predict(frames)
+        seconds = {"fit_seconds": fit_seconds, "forecast_seconds": (time.process_time() - started) / len(chosen)}
+        key = {"task": task.name, "model": model, "condition": condition, "origin": chosen}
+        rows.append(pd.DataFrame(key | task.scores(chosen, quantiles) | seconds))
+    return pd.concat(rows)
+
+
+def main(
+    folder: Path,
+    models: str = typer.Option(";".join(MODELS), help="Separated by semicolons."),
+    tasks: str = typer.Option("", help="Separated by commas. Default: all."),
+    chronos_every: int = typer.Option(1, help="Ask Chronos-2 at every n-th origin only."),
+    faults_every: int = typer.Option(1, help="The same under faults. A multiple of --chronos-every."),
+    validation: bool = typer.Option(False, help="Leave the test rows out, and score the rows before them."),
+    max_steps: int | None = None,
+    out: Path = Path("exorobust-results/suite"),
+) -> None:
+    torch.set_num_threads(1)
+    CachedChronos.FOLDER = out / "chronos"
+    scores = []
+    for name in tasks.split(",") if tasks else described_in(folder):
+        task = Task.read(folder, name).before_the_test() if validation else Task.read(folder, name)
+        for model in models.split(";"):
+            file = out / ("validation" if validation else "test") / f"{name} {model}.csv"
+            if not file.exists():
+                file.parent.mkdir(parents=True, exist_ok=True)
+                score(task, model, chronos_every, faults_every, max_steps).to_csv(file, index=False)
+            scores.append(pd.read_csv(file))
+    tables.show(pd.concat(scores), {} if validation else described_in(folder))
+
+
+if __name__ == "__main__":
+    typer.run(main)

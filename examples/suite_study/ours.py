@@ -1,0 +1,31 @@
+"""`nf_exorobust.fit` on a task, and the variants that the ablation compares."""
+
+from typing import Any
+
+import numpy as np
+from rivals import Frames, Predict
+from tasks import LEVELS, Task
+
+import nf_exorobust
+
+
+def guarded(task: Task, max_steps: int | None = None, column: str = "SteadyEx", **options: Any) -> Predict:
+    """One call of `fit`, and one call of `predict` for each origin."""
+    about = task.about
+    guard = nf_exorobust.fit(
+        task.train,
+        task.h,
+        futr_exog_list=task.known,
+        hist_exog_list=about["past"],
+        trusted=about["calendar"],
+        freq=about["freq"],
+        max_steps=max_steps,
+        **options,
+    )
+    print(task.name, guard.metadata["fit"], flush=True)
+    columns = [*(f"{column}-lo-{n}" for n in reversed(LEVELS)), column, *(f"{column}-hi-{n}" for n in LEVELS)]
+
+    def predict(frames: Frames) -> np.ndarray:
+        return np.array([guard.predict(past, future, level=LEVELS)[0][columns] for past, future in frames])
+
+    return predict

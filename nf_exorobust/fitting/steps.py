@@ -1,0 +1,173 @@
+"""`fit`, step by step."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nf_exorobust.data.calendar import check_region, is_supplied
+from nf_exorobust.data.columns import TARGET, Columns
+from nf_exorobust.data.frames import infer_freq, listed, pandas_freq, require_columns, to_pandas
+from nf_exorobust.data.grid import Grid, check_zone
+from nf_exorobust.data.holdout import Holdout, long_enough
+from nf_exorobust.data.panel import Panel, read_panel
+from nf_exorobust.data.readings import read_times
+from nf_exorobust.fitting.frame import training_frames
+from nf_exorobust.fitting.lookback import choose_lookback, context_size
+from nf_exorobust.fitting.plan import Seasons, calendar_for, typical_length, validation_size
+from nf_exorobust.fitting.recipe import Recipe, checked_loss, model_classes
+from nf_exorobust.fitting.stopping import CHECKS
+from nf_exorobust.fitting.trainer import CONTINUED_SHARE, Trainer
+from nf_exorobust.models import SteadyEx
+from nf_exorobust.serving import FeedGuard
+from nf_exorobust.serving.guard import checked_levels
+from nf_exorobust.serving.limits import AUTO, Limits
+from nf_exorobust.serving.progress import Progress, bar_unless
+from nf_exorobust.training.quiet import quiet, seeds_untouched
+
+MEMBERS, MOST_STEPS = 3, CHECKS[-1]
+FAST_MEMBERS, FAST_STEPS = 1, 400
+
+
+def fit(
+    df: Any,
+    h: int,
+    futr_exog_list: Sequence[str] | None = None,
+    hist_exog_list: Sequence[str] | None = None,
+    trusted: Sequence[str] | None = None,
+    freq: Any = None,
+    holidays: str | None = None,
+    timezone: str | None = None,
+    models: Sequence[Any] = ("SteadyEx",),
+    *,
+    stat_exog_list: Sequence[str] | None = None,
+    static_df: Any = None,
+    loss: Any = None,
+    limits: Any = AUTO,
+    level: Sequence[float] | None = (80,),
+    fast: bool = False,
+    input_size: int | None = None,
+    val_size: int | None = None,
+    max_steps: int | None = None,
+    seed: int = 1,
+    id_col: str = "unique_id",
+    time_col: str = "ds",
+    target_col: str = "y",
+    progress: Progress | None = None,
+) -> FeedGuard:
+    """Train on a long frame, calibrate, and return a guard that is ready to forecast.
+
+    Args:
+        df: Long pandas or polars frame in raw units. It may have holes, and series of any length.
+        h: Rows to forecast.
+        futr_exog_list: Covariates that are known over the horizon.
+        hist_exog_list: Covariates that are known only up to now.
+        trusted: Those covariates that are your own plans and calendars. They are used as given.
+        freq: A pandas frequency. Inferred by default.
+        holidays: A country such as "DE", or a region such as "DE-BY", whose holidays join the calendar.
+        timezone: Your time zone, for the calendar and for `FeedGuard`. Times that have no zone are then UTC.
+        models: Names, such as "SteadyEx", "Chronos" or "NHITS", or model classes. Several add their `Blend`.
+        stat_exog_list: Covariates that are fixed for each series. By default every column of `static_df`.
+        static_df: One row for each series, if `df` does not hold those.
+        loss: "mean" for a forecast whose totals are right, "quantile", "mae", or a neuralforecast loss. By default
+            SteadyEx and Chronos give quantiles, with the median as the forecast.
+        limits: See `FeedGuard`.
+        level: The intervals that `predict` gives by default.
+        fast: Train one small network briefly, for some loss of accuracy.
+        input_size: Rows of history that a forecast reads. For SteadyEx, chosen on the validation rows by default.
+        val_size: The last rows of each series, for those choices and for calibration. By default 15%, up to 100 h.
+        max_steps: Training steps. For SteadyEx, chosen on the validation rows by default.
+        seed: Same seed, same guard.
+        id_col: The column that names the series. `time_col` holds the times and `target_col` the target.
+        progress: Called with the steps done and the most that there can be. By default a long fit shows a bar.
+    """
+    _check_counts(h=h, input_size=input_size, val_size=val_size, max_steps=max_steps)
+    classes, levels, given_limits = model_classes(models), checked_levels(level), Limits.given(limits)
+    loss = checked_loss(loss, list(classes.values()))
+    region = None if holidays is None else check_region(holidays)
+    frame = to_pandas(df)
+    static = None if static_df is None else to_pandas(static_df, "static_df")
+    if stat_exog_list is None and static is not None:
+        stat_exog_list = [name for name in static.columns if name != id_col]
+    roles = (tuple(dict.fromkeys(listed(names))) for names in (futr_exog_list, hist_exog_list, stat_exog_list, trusted))
+    panel = _read(frame, static, Columns(id_col, time_col, target_col, *roles), freq, check_zone(timezone))
+
+    val_size = validation_size(panel, h, val_size)
+    validation = Holdout(long_enough(panel, val_size), h, h, val_size, step=1, trained=None)
+    training = validation.before
+    seasons = Seasons.of(training)
+    context = context_size(training, h, seasons)
+    recipe = Recipe(
+        h=h,
+        columns=panel.roster.columns,
+        calendar=[column.name for column in calendar_for(training, region)],
+        series=panel.roster.labels.tolist(),
+        seasons=seasons,
+        longest_lookback=max(2, typical_length(training) // 2),
+        lookback=input_size or choose_lookback(validation, context, seasons),
+        context=context,
+        members=FAST_MEMBERS if fast else MEMBERS,
+        limits=given_limits,
+        input_size=input_size,
+        max_steps=max_steps,
+        loss=loss,
+        seed=seed,
+    )
+
+    with quiet(), seeds_untouched(), bar_unless(progress, "fitting") as report:
+        most_steps = FAST_STEPS if fast else MOST_STEPS
+        untrained = [
+            recipe.build(name, cls, most_steps if issubclass(cls, SteadyEx) else None) for name, cls in classes.items()
+        ]
+        planned = sum(model.max_steps for model in untrained)
+        total, done = planned + max(round(CONTINUED_SHARE * planned), min(planned, most_steps // 2)), itertools.count(1)
+        frames = training_frames(panel, recipe.calendar)
+        trainer = Trainer(recipe, frames, validation, lambda: report(min(next(done), total - 1), total))
+        earlier = [trainer.without_validation_rows(model) for model in untrained]
+        guard = FeedGuard(trainer.together(earlier), trusted, timezone, limits=limits, blend=len(classes) > 1)
+        guard.calibrate_on(panel, levels, val_size, progress=lambda *_: None)
+        newest = [trainer.with_all_rows(one) for one in earlier]
+        guard.serve_with(trainer.together(newest))
+        report(total, total)
+    guard.metadata["fit"] = {
+        "input_size": {repr(one.model): one.model.input_size for one in newest},
+        "steps": {repr(one.model): one.steps for one in newest},
+        "val_size": val_size,
+        "calendar": recipe.calendar,
+        "blend": guard.calibration.blend,
+    }
+    return guard
+
+
+def _check_counts(**counts: Any) -> None:
+    for name, count in counts.items():
+        is_count = isinstance(count, int) and not isinstance(count, bool) and count >= 1
+        if not is_count and (count is not None or name == "h"):
+            raise ValueError(f"{name} must be a whole number, 1 or more, got {count!r}.")
+
+
+def _read(df: pd.DataFrame, static: pd.DataFrame | None, columns: Columns, freq: Any, zone: str | None) -> Panel:
+    """The rows from each series' first target to its last, on the frame's grid."""
+    keys, covariates = [columns.id, columns.time, columns.target], [*columns.feeds, *columns.static]
+    if taken := [name for name in covariates if name in keys or is_supplied(name)]:
+        raise ValueError(
+            f"{taken} cannot be covariates. The series, the calendar and the target's past are read anyway."
+        )
+    require_columns(df, [*keys, *columns.feeds])
+    past = tuple(name for name in columns.past if name not in columns.future)
+    columns = replace(columns, past=past).typed_as_in(static, df)
+    if columns.time in df and not pd.api.types.is_numeric_dtype(df[columns.time]):
+        df = df.assign(**{columns.time: read_times(df, columns, Grid("h", zone), "df")})
+    freq = infer_freq(df.dropna(subset=keys[:2]), *keys[:2]) if freq is None else pandas_freq(freq, df[columns.time])
+    grid = Grid.of(freq, zone).with_closures_of(pd.Index(df[columns.time].dropna()))
+    panel = read_panel(df, columns, grid, [static, df])
+
+    is_real = np.concatenate([~np.isnan(values[TARGET]) for values in panel.real_rows()])
+    if not is_real.any():
+        raise ValueError(f"The target {columns.target!r} has no numbers. Check target_col.")
+    if empty := [name for name, values in zip(columns.names, panel.values, strict=True) if np.isnan(values).all()]:
+        raise ValueError(f"{empty} have no values. Leave them out.")
+    return panel.between_first_and_last(is_real)

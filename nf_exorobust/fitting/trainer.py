@@ -1,0 +1,106 @@
+"""The two trainings of `fit`: one without the validation rows, and one that brings the models up to the newest."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from neuralforecast import NeuralForecast
+from pytorch_lightning import Callback
+
+from nf_exorobust._upstream import BaseModel
+from nf_exorobust._upstream.fitted import as_fitted_together
+from nf_exorobust.data.holdout import Holdout
+from nf_exorobust.fitting.frame import TrainingFrames
+from nf_exorobust.fitting.recipe import Recipe
+from nf_exorobust.fitting.stopping import StopAtBest
+from nf_exorobust.forecasters import NeuralForecaster
+from nf_exorobust.models import Chronos, SteadyEx
+
+FROM_SCRATCH_UP_TO = 275  # steps. A longer training is only continued, for this share of its steps:
+CONTINUED_SHARE = 0.3
+
+
+class _EachStep(Callback):
+    def __init__(self, report: Callable[[], None]) -> None:
+        self.report = report
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        self.report()
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A model, alone in its `NeuralForecast`, and the steps that its weights have had."""
+
+    nf: NeuralForecast
+    steps: int
+
+    @property
+    def model(self) -> BaseModel:
+        """The model itself."""
+        return self.nf.models[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Trainer:
+    """Trains a recipe's models on some frames, and calls `step_done` after every step."""
+
+    recipe: Recipe
+    frames: TrainingFrames
+    validation: Holdout
+    step_done: Callable[[], None]
+
+    def without_validation_rows(self, model: BaseModel) -> Trained:
+        """A SteadyEx stops where those rows say, unless the user has set its steps."""
+        nf, val_size = self._alone(model), self.validation.test_size
+        if not isinstance(model, SteadyEx) or self.recipe.max_steps:
+            self._train(nf, val_size)
+            return Trained(nf, 0 if isinstance(model, Chronos) else model.max_steps)
+        stopper = StopAtBest(self.validation, self._stand_in(model))
+        self._train(nf, val_size, [stopper])
+        return Trained(nf, stopper.steps)
+
+    def with_all_rows(self, earlier: Trained) -> Trained:
+        """A short training starts again, since its validation rows are a large part of what there is to learn."""
+        model = earlier.model
+        if earlier.steps <= FROM_SCRATCH_UP_TO:
+            nf, steps = self._alone(self.recipe.build(repr(model), type(model), earlier.steps)), earlier.steps
+        else:
+            nf = self._alone(model)
+            more = round(CONTINUED_SHARE * earlier.steps)
+            nf.models[0].trainer_kwargs["max_steps"] = more
+            steps = earlier.steps + more
+        self._train(nf, val_size=0)
+        return Trained(nf, steps)
+
+    def together(self, trained: Sequence[Trained]) -> NeuralForecast:
+        """One fitted `NeuralForecast`, which reads the user's labels."""
+        return as_fitted_together(trained[0].nf, [one.model for one in trained], self.recipe.columns.categories)
+
+    def _alone(self, model: BaseModel) -> NeuralForecast:
+        """Around a copy of the model. The frames' categories are codes already, so each code stands for itself."""
+        nf = NeuralForecast([model], self.validation.panel.roster.grid.freq)
+        sizes = {name: len(labels) for name, labels in self.recipe.columns.categories.items()}
+        nf.categorical_vocab_ = {name: {code: code for code in range(1, size + 1)} for name, size in sizes.items()}
+        return nf
+
+    def _train(self, nf: NeuralForecast, val_size: int, callbacks: Sequence[Callback] = ()) -> None:
+        columns, options = self.recipe.columns, nf.models[0].trainer_kwargs
+        names = {"id_col": columns.id, "time_col": columns.time, "target_col": columns.target}
+        options["callbacks"] = [_EachStep(self.step_done), *callbacks]
+        nf.fit(self.frames.rows, self.frames.static, val_size=val_size, **names)
+        options["callbacks"] = []
+
+    def _stand_in(self, model: BaseModel) -> Callable[[Any], NeuralForecaster]:
+        """Gives a second copy of the model some weights, so that forecasts leave the one in training alone."""
+        twin = self._alone(model)
+        forecaster = NeuralForecaster(twin, (twin.models[0].eval(),))
+
+        def with_weights(weights: Any) -> NeuralForecaster:
+            twin.models[0].load_state_dict(copy.copy(weights))
+            return forecaster
+
+        twin.id_col, twin.time_col, twin.target_col = "unique_id", "ds", "y"
+        twin.static_scalers_ = {}
+        return with_weights
