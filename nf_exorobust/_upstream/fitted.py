@@ -2,7 +2,8 @@
 
 import copy
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,6 +103,20 @@ def snapshot(nf: NeuralForecast) -> NeuralForecast:
     twin = copy.copy(nf)
     twin.models = [_snapshot_model(model, name) for model, name in zip(nf.models, model_names(nf), strict=True)]
     return twin
+
+
+@contextmanager
+def with_coded_categories(nf: NeuralForecast, sizes: Mapping[str, int]) -> Iterator[None]:
+    """Inside this block `fit` takes these columns as codes from 1 to their size, with 0 for an unknown label."""
+
+    def keep_codes(*_: Any, **__: Any) -> None:
+        nf.categorical_vocab_ = {name: {code: code for code in range(1, size + 1)} for name, size in sizes.items()}
+
+    nf._build_categorical_vocab = keep_codes
+    try:
+        yield
+    finally:
+        del nf._build_categorical_vocab
 
 
 def as_fitted_together(nf: NeuralForecast, models: list[Any], labels: Mapping[str, Sequence[Any]]) -> NeuralForecast:

@@ -36,6 +36,16 @@ def split_levels(text: str | None) -> list[float] | None:
     return levels or None
 
 
+def split_limits(text: str) -> str | tuple[float | None, ...] | None:
+    if text.lower() in ("auto", "none"):
+        return "auto" if text.lower() == "auto" else None
+    try:
+        low, high = (float(end) if end.strip() else None for end in text.split(","))
+    except ValueError as error:
+        raise typer.BadParameter(f"--limits takes auto, none, or two ends such as 0,100 or 0, got {text!r}.") from error
+    return low, high
+
+
 def keep_inputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
     taken = [path.resolve() for path in inputs if path]
     for path in filter(None, outputs):

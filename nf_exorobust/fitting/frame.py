@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from nf_exorobust.data.calendar import SERIES, calendar_values
+from nf_exorobust.data.calendar import SERIES, calendar_values, series_codes
 from nf_exorobust.data.columns import TARGET
 from nf_exorobust.data.filling import from_the_past
 from nf_exorobust.data.frames import MASK
@@ -20,7 +20,7 @@ class TrainingFrames(NamedTuple):
     static: pd.DataFrame
 
 
-def training_frames(panel: Panel, calendar: Sequence[str]) -> TrainingFrames:
+def training_frames(panel: Panel, calendar: Sequence[str], series_names: Sequence[str]) -> TrainingFrames:
     """Every row of the grid. The library refuses NaN, so a lost feed value is infinite, and a lost target masked."""
     roster, columns, series = panel.roster, panel.roster.columns, panel.series
     y = np.where(panel.available, panel.values[TARGET], np.nan)
@@ -36,7 +36,7 @@ def training_frames(panel: Panel, calendar: Sequence[str]) -> TrainingFrames:
     if calendar:
         rows |= dict(zip(calendar, calendar_values(calendar, roster, series, panel.positions), strict=True))
     static = dict(zip(columns.static, roster.static.T, strict=True))
-    codes = {SERIES: np.arange(1, len(roster.ids) + 1)}
+    codes = {SERIES: series_codes(pd.Index(series_names), roster)}
     return TrainingFrames(pd.DataFrame(rows), pd.DataFrame({columns.id: roster.ids, **static, **codes}))
 
 

@@ -66,6 +66,7 @@ class Recipe:
         calendar: The names of the calendar's columns.
         series: The names of the series.
         longest_lookback: What the series' length allows a model that cannot train on padded windows.
+        shortest: The fewest rows that any series is trained on.
         lookback: SteadyEx's, and `context` its context.
         input_size: The user's choice of lookback, if any. So are `max_steps` and `loss`.
     """
@@ -76,6 +77,7 @@ class Recipe:
     series: list[str]
     seasons: Seasons
     longest_lookback: int
+    shortest: int
     lookback: int
     context: int
     members: int
@@ -94,7 +96,7 @@ class Recipe:
             return cls(input_size=self.input_size or CHRONOS_CONTEXT, **settings)
         if steps := self.max_steps or max_steps:
             settings |= {"max_steps": steps, "val_check_steps": steps}
-        settings["limit_val_batches"] = 0  # the library would forecast every validation window, and use none
+        settings["limit_val_batches"] = 0  # the library is given no validation rows
         own = self._steady_settings(settings) if issubclass(cls, SteadyEx) else self._other_settings(cls)
         if not self.columns.breakable:
             own |= {"exo_dropout": 0.0, "exo_faults": False}
@@ -135,6 +137,7 @@ class Recipe:
     def _other_settings(self, cls: Any) -> dict[str, Any]:
         wanted = max(LOOKBACK_HORIZONS * self.h, LOOKBACK_SEASONS * (self.seasons.short or 1))
         own: dict[str, Any] = {"input_size": self.input_size or min(wanted, self.longest_lookback)}
+        own["start_padding_enabled"] = self.shortest < own["input_size"] + self.h
         if cls not in MODELS.values():
             own |= STOCK_SETTINGS
         if cls.MULTIVARIATE:

@@ -15,7 +15,6 @@ from nf_exorobust.data.grid import Grid, check_zone
 from nf_exorobust.data.holdout import Holdout, long_enough
 from nf_exorobust.data.panel import Panel, read_panel
 from nf_exorobust.data.readings import read_times
-from nf_exorobust.fitting.frame import training_frames
 from nf_exorobust.fitting.lookback import choose_lookback, context_size
 from nf_exorobust.fitting.plan import Seasons, calendar_for, typical_length, validation_size
 from nf_exorobust.fitting.recipe import Recipe, checked_loss, model_classes
@@ -107,6 +106,7 @@ def fit(
         series=panel.roster.labels.tolist(),
         seasons=seasons,
         longest_lookback=max(2, typical_length(training) // 2),
+        shortest=int(min(training.sizes.min(), panel.sizes.min())),
         lookback=input_size or choose_lookback(validation, context, seasons),
         context=context,
         members=FAST_MEMBERS if fast else MEMBERS,
@@ -124,8 +124,7 @@ def fit(
         ]
         planned = sum(model.max_steps for model in untrained)
         total, done = planned + max(round(CONTINUED_SHARE * planned), min(planned, most_steps // 2)), itertools.count(1)
-        frames = training_frames(panel, recipe.calendar)
-        trainer = Trainer(recipe, frames, validation, lambda: report(min(next(done), total - 1), total))
+        trainer = Trainer(recipe, panel, validation, lambda: report(min(next(done), total - 1), total))
         earlier = [trainer.without_validation_rows(model) for model in untrained]
         guard = FeedGuard(trainer.together(earlier), trusted, timezone, limits=limits, blend=len(classes) > 1)
         guard.calibrate_on(panel, levels, val_size, progress=lambda *_: None)
@@ -136,10 +135,18 @@ def fit(
         "input_size": {repr(one.model): one.model.input_size for one in newest},
         "steps": {repr(one.model): one.steps for one in newest},
         "val_size": val_size,
+        "rows": int(panel.sizes.sum()),
+        "holes": _holes(panel),
         "calendar": recipe.calendar,
         "blend": guard.calibration.blend,
     }
     return guard
+
+
+def _holes(panel: Panel) -> dict[str, int]:
+    """The number of lost values, for each column that has any."""
+    counts = np.isnan(panel.values).sum(axis=1).tolist()
+    return {name: count for name, count in zip(panel.roster.columns.names, counts, strict=True) if count}
 
 
 def _check_counts(**counts: Any) -> None:

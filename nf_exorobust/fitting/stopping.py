@@ -1,7 +1,6 @@
 """Choose how long SteadyEx trains, by watching its error on the validation rows."""
 
 import copy
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,12 +20,13 @@ class StopAtBest(Callback):
     """Stops once a check brings no clear gain, and leaves the model with the weights of its best check.
 
     Attributes:
+        twin: Around a second copy of the model, which is given the weights to check.
         steps: Those of the best check.
     """
 
-    def __init__(self, validation: Holdout, as_forecaster: Callable[[Any], NeuralForecaster]) -> None:
+    def __init__(self, validation: Holdout, twin: NeuralForecaster) -> None:
         chosen = np.random.default_rng(0).permutation(validation.origins.size)[:WINDOWS_SCORED]
-        self.validation, self.as_forecaster = validation, as_forecaster
+        self.validation, self.twin = validation, twin
         self.series, self.origins = chosen // validation.n_windows, validation.origins.ravel()[chosen]
         self.steps, self.error = 0, np.inf
         self.weights: dict[str, Any] = {}
@@ -48,11 +48,12 @@ class StopAtBest(Callback):
 
     def _error(self, weights: dict[str, Any]) -> float:
         """The mean error in standard deviations: absolute for a median, and the root of its square for a mean."""
-        forecaster, panel, h = self.as_forecaster(weights), self.validation.panel, self.validation.h
-        windows = panel.windows(self.series, self.origins, forecaster.needs.input_size, h).as_they_are()
-        (forecast,) = forecaster.predict(windows).values()
+        (model,), panel, h = self.twin.models, self.validation.panel, self.validation.h
+        model.load_state_dict(weights)
+        windows = panel.windows(self.series, self.origins, model.input_size, h).as_they_are()
+        (forecast,) = self.twin.predict(windows).values()
         sd = self.validation.moments.sd[self.series, TARGET, None]
         errors = np.abs(forecast.point - panel.truth(self.series, self.origins, h)) / np.where(sd > 0, sd, np.inf)
         errors = errors[np.isfinite(errors)]
-        power = 1 if forecaster.models[0].compressed_loss else 2
+        power = 1 if model.compressed_loss else 2
         return float(np.mean(errors**power) ** (1 / power)) if len(errors) else np.inf

@@ -1,6 +1,5 @@
 """The two trainings of `fit`: one without the validation rows, and one that brings the models up to the newest."""
 
-import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,9 +8,10 @@ from neuralforecast import NeuralForecast
 from pytorch_lightning import Callback
 
 from nf_exorobust._upstream import BaseModel
-from nf_exorobust._upstream.fitted import as_fitted_together
+from nf_exorobust._upstream.fitted import as_fitted_together, with_coded_categories
 from nf_exorobust.data.holdout import Holdout
-from nf_exorobust.fitting.frame import TrainingFrames
+from nf_exorobust.data.panel import Panel
+from nf_exorobust.fitting.frame import training_frames
 from nf_exorobust.fitting.recipe import Recipe
 from nf_exorobust.fitting.stopping import StopAtBest
 from nf_exorobust.forecasters import NeuralForecaster
@@ -44,21 +44,22 @@ class Trained:
 
 @dataclass(frozen=True, eq=False)
 class Trainer:
-    """Trains a recipe's models on some frames, and calls `step_done` after every step."""
+    """Trains a recipe's models on a panel, and calls `step_done` after every step."""
 
     recipe: Recipe
-    frames: TrainingFrames
+    panel: Panel
     validation: Holdout
     step_done: Callable[[], None]
 
     def without_validation_rows(self, model: BaseModel) -> Trained:
         """A SteadyEx stops where those rows say, unless the user has set its steps."""
-        nf, val_size = self._alone(model), self.validation.test_size
+        nf, rows = self._alone(model), self.validation.before
         if not isinstance(model, SteadyEx) or self.recipe.max_steps:
-            self._train(nf, val_size)
+            self._train(nf, rows)
             return Trained(nf, 0 if isinstance(model, Chronos) else model.max_steps)
-        stopper = StopAtBest(self.validation, self._stand_in(model))
-        self._train(nf, val_size, [stopper])
+        twin = self._alone(model)  # it forecasts, so that the model in training is left alone
+        stopper = StopAtBest(self.validation, NeuralForecaster(twin, (twin.models[0].eval(),)))
+        self._train(nf, rows, [stopper])
         return Trained(nf, stopper.steps)
 
     def with_all_rows(self, earlier: Trained) -> Trained:
@@ -71,7 +72,7 @@ class Trainer:
             more = round(CONTINUED_SHARE * earlier.steps)
             nf.models[0].trainer_kwargs["max_steps"] = more
             steps = earlier.steps + more
-        self._train(nf, val_size=0)
+        self._train(nf, self.panel)
         return Trained(nf, steps)
 
     def together(self, trained: Sequence[Trained]) -> NeuralForecast:
@@ -79,28 +80,13 @@ class Trainer:
         return as_fitted_together(trained[0].nf, [one.model for one in trained], self.recipe.columns.categories)
 
     def _alone(self, model: BaseModel) -> NeuralForecast:
-        """Around a copy of the model. The frames' categories are codes already, so each code stands for itself."""
-        nf = NeuralForecast([model], self.validation.panel.roster.grid.freq)
-        sizes = {name: len(labels) for name, labels in self.recipe.columns.categories.items()}
-        nf.categorical_vocab_ = {name: {code: code for code in range(1, size + 1)} for name, size in sizes.items()}
-        return nf
+        """Around a copy of the model."""
+        return NeuralForecast([model], self.validation.panel.roster.grid.freq)
 
-    def _train(self, nf: NeuralForecast, val_size: int, callbacks: Sequence[Callback] = ()) -> None:
+    def _train(self, nf: NeuralForecast, panel: Panel, callbacks: Sequence[Callback] = ()) -> None:
         columns, options = self.recipe.columns, nf.models[0].trainer_kwargs
         names = {"id_col": columns.id, "time_col": columns.time, "target_col": columns.target}
         options["callbacks"] = [_EachStep(self.step_done), *callbacks]
-        nf.fit(self.frames.rows, self.frames.static, val_size=val_size, **names)
+        with with_coded_categories(nf, {name: len(labels) for name, labels in columns.categories.items()}):
+            nf.fit(*training_frames(panel, self.recipe.calendar, self.recipe.series), **names)
         options["callbacks"] = []
-
-    def _stand_in(self, model: BaseModel) -> Callable[[Any], NeuralForecaster]:
-        """Gives a second copy of the model some weights, so that forecasts leave the one in training alone."""
-        twin = self._alone(model)
-        forecaster = NeuralForecaster(twin, (twin.models[0].eval(),))
-
-        def with_weights(weights: Any) -> NeuralForecaster:
-            twin.models[0].load_state_dict(copy.copy(weights))
-            return forecaster
-
-        twin.id_col, twin.time_col, twin.target_col = "unique_id", "ds", "y"
-        twin.static_scalers_ = {}
-        return with_weights

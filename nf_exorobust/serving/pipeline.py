@@ -96,14 +96,13 @@ def run(forecaster: Forecaster, known: Calibration, profile: Profile, request: R
         for member in forecaster.members:
             repaired = repair(found, profile, known.policy, known.timing, member.needs.gaps)
             answers |= roll(member, repaired, found.lag * served, request.asked * served, known.timing)
-    if known.blend and answers.keys() >= known.blend.keys():
-        forecasts = {name: answer.forecast for name, answer in answers.items()}
-        answers[BLEND] = Answer(blended(forecasts, known.blend), failed=np.zeros(len(served), dtype=bool))
     history = _good_history(found, known.input_size)
     lowest, highest = known.limits.for_windows(history)
-    limited = {
-        name: answer._replace(forecast=answer.forecast.within(lowest, highest)) for name, answer in answers.items()
-    }
+    forecasts = {name: answer.forecast.within(lowest, highest) for name, answer in answers.items()}
+    limited = {name: answer._replace(forecast=forecasts[name]) for name, answer in answers.items()}
+    if known.blend and answers.keys() >= known.blend.keys():
+        blend = blended(forecasts, known.blend).within(lowest, highest)
+        limited[BLEND] = Answer(blend, failed=np.zeros(len(served), dtype=bool))
     yardstick = volatility(history, profile.target_sd[found.windows.series])
     return Outcome(found, served, limited, yardstick, lowest, highest)
 

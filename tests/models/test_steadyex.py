@@ -42,11 +42,14 @@ def test_dead_feeds_give_the_no_covariate_forecast(nf, fault):
 def test_any_finite_feeds_stay_within_the_stated_distance(max_shift):
     history, future = split(market())
     nf = fitted(tiny(SteadyEx, max_shift=max_shift), history)
-    nf.models[0].read_feeds.per_step.weight.data *= 300  # whatever the weights
+    for member in nf.models[0].members:  # whatever the weights
+        member.encoder.read_rows.weight.data *= 30
+        member.out.weight.data *= 30
     with nf.models[0].without_feeds():
         alone = values(nf.predict(history, futr_df=future))
-    recent, sd = history["y"].to_numpy()[-24:], history["y"].std(ddof=0)
-    limit = max_shift * max(np.abs(recent - np.median(recent)).mean() + 0.2 * sd, sd)
+    recent, sd, weights = history["y"].to_numpy()[-24:], history["y"].std(ddof=0), np.exp(np.arange(24) / 6)
+    deviation = np.average(np.abs(recent - np.average(recent, weights=weights)), weights=weights)
+    limit = max_shift * max(deviation + 0.2 * sd, sd)
     rng, furthest = np.random.default_rng(0), 0
     for size in (1e-30, 1, 1e4, 3e4, 1e9, 1e30, 1e38, 1e300):
         past, ahead = (f.assign(**{k: size * rng.normal(size=len(f)) for k in FEEDS}) for f in (history, future))

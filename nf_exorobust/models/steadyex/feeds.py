@@ -30,6 +30,8 @@ FLAG_GAIN = 1.5
 class FeedFeatures(NamedTuple):
     """Of the feeds of some windows."""
 
+    values: Tensor  # cut and compressed, [K, B, T]
+    valid: Tensor  # 0 where a value is lost
     rows: Tensor  # [ROW_FEATURES * K, B, T]
     window: Tensor  # each feed's mean, its roughness and how much of its horizon is lost, [WINDOW_FEATURES * K, B]
 
@@ -64,7 +66,7 @@ class FeedReader(nn.Module):
 
         mean = x[..., :-h].sum(-1) / valid[..., :-h].sum(-1).clamp(min=1)
         roughness = (ROUGHNESS_GAIN * bends.clamp(max=ROUGHNESS_GAIN)).log1p() - 1
-        return FeedFeatures(rows, torch.cat([mean, roughness, valid[..., -h:].mean(-1) - 1]))
+        return FeedFeatures(x, valid, rows, torch.cat([mean, roughness, valid[..., -h:].mean(-1) - 1]))
 
 
 def _trailing_means(x: Tensor) -> list[Tensor]:

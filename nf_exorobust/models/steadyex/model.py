@@ -17,6 +17,7 @@ from nf_exorobust.detection import Timing
 from nf_exorobust.models.layers import asinh
 from nf_exorobust.models.steadyex import feeds as feed_features
 from nf_exorobust.models.steadyex import identity, variation, version_1
+from nf_exorobust.models.steadyex.delays import realign
 from nf_exorobust.models.steadyex.history import Rhythm, read_history
 from nf_exorobust.models.steadyex.layout import Layout, Streams
 from nf_exorobust.models.steadyex.mask import FeedMask
@@ -28,6 +29,7 @@ from nf_exorobust.training.statistics import ColumnStatistics, TrainingRows
 
 CONTEXT_HORIZONS, LEAST_CONTEXT = 8, 192  # the default context
 DAYS_IN_A_WEEK = 7
+HORIZONS_WITH_A_CALENDAR = 2
 OUTPUT_LIMIT = 8  # on the compressed scale
 INITIAL_SPREAD = 0.33  # of the quantiles, on the compressed scale
 RESPONSE_LOSS_WEIGHT = 0.2
@@ -132,7 +134,8 @@ class SteadyEx(SteadyTraining):
             offsets = INITIAL_SPREAD * torch.special.ndtri(self.loss.quantiles.detach())
         else:
             offsets = torch.zeros(self.n_outputs)
-        return Member(self.rhythm, (row_features, window_features), widths, offsets, self.n_outputs)
+        horizons_read = HORIZONS_WITH_A_CALENDAR if layout.calendar else DAYS_IN_A_WEEK  # to tell the weekday
+        return Member(self.rhythm, (row_features, window_features), widths, offsets, self.n_outputs, horizons_read)
 
     @classmethod
     def load(cls, path: Any, *args: Any, **kwargs: Any) -> Any:
@@ -308,6 +311,7 @@ class SteadyEx(SteadyTraining):
         covariates = Covariates(
             rows=torch.cat([feeds.rows, *calendar, streams.embedded[..., rows]]),
             window=torch.cat([feeds.window, torch.cat(static, dim=1).T]),
+            realigned=realign(feeds.values, feeds.valid, read.y.detach(), read.known, self.rhythm),
         )
         return read, covariates, closed
 

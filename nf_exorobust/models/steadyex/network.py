@@ -10,21 +10,21 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from nf_exorobust.models.layers import asinh
+from nf_exorobust.models.steadyex import delays, response
 from nf_exorobust.models.steadyex import history as past
-from nf_exorobust.models.steadyex import response
 from nf_exorobust.models.steadyex.history import History, Rhythm, fading, last_levels, profiles
 from nf_exorobust.models.steadyex.response import Dense, Encoder, Encoding, WindowRidge
 
 FITS = len(response.MEMORIES)
 RESIDUAL_PROFILES = len(past.CYCLES_AVERAGED[0])
 WHOLE_FORECASTS = 2 * past.PROFILES + past.LEVELS + past.MEDIANS + FITS + past.LEVELS + 2
-ADJUSTMENTS = len(past.SLOPE_MEMORIES) + past.LEVELS + RESIDUAL_PROFILES
+ADJUSTMENTS = len(past.SLOPE_MEMORIES) + past.LEVELS + RESIDUAL_PROFILES + delays.FORECASTS
 CANDIDATES = WHOLE_FORECASTS + ADJUSTMENTS
 SEASONAL_SHARE = 0.6  # of the forecast that an untrained member gives; the window's regression has the rest
 
 ERROR_SIZES, REGIME_FEATURES = 4, 4
 SUMMARY_FEATURES = past.LEVELS * (past.PROFILES + RESIDUAL_PROFILES + 1 + FITS + 1) + ERROR_SIZES + REGIME_FEATURES
-MOST_PAST_POINTS, MOST_FUTURE_POINTS, FEWEST_PAST_ROWS = 48, 24, 16  # of the curves that the trunk reads
+POINTS_PER_HORIZON, FEWEST_PAST_ROWS = 24, 16  # of the curves that the trunk reads
 ERROR_FLOOR = 0.03  # window scales
 FARTHEST_ZERO = 4.0  # on the compressed scale
 STEP_CODE, LEAD_FEATURES, CARRIED = 4, 4, 8  # channels
@@ -51,6 +51,7 @@ class Covariates(NamedTuple):
 
     rows: Tensor  # [feature, B, T]
     window: Tensor  # [feature, B]
+    realigned: delays.Realigned
 
 
 class Output(NamedTuple):
@@ -79,26 +80,33 @@ class Member(nn.Module):
         widths: Of the trunk and of the head.
         offsets: Where each output starts, measured from the mix of forecasts. None for a distribution's parameters.
         outputs: For each step.
+        horizons_read: How much of the past the trunk reads row by row.
     """
 
     def __init__(
-        self, rhythm: Rhythm, features: tuple[int, int], widths: tuple[int, int], offsets: Tensor | None, outputs: int
+        self,
+        rhythm: Rhythm,
+        features: tuple[int, int],
+        widths: tuple[int, int],
+        offsets: Tensor | None,
+        outputs: int,
+        horizons_read: int,
     ) -> None:
         super().__init__()
         (row_features, window_features), (width, head_width) = features, widths
-        self.past_rows = min(rhythm.context, max(2 * rhythm.h, FEWEST_PAST_ROWS))
-        self.past_points = min(self.past_rows, MOST_PAST_POINTS)
-        self.future_points = min(rhythm.h, MOST_FUTURE_POINTS)
+        self.past_rows = min(rhythm.context, max(horizons_read * rhythm.h, FEWEST_PAST_ROWS))
+        self.past_points = min(self.past_rows, horizons_read * POINTS_PER_HORIZON)
+        self.future_points = min(rhythm.h, POINTS_PER_HORIZON)
         self.encoder = Encoder(row_features, window_features)
         self.ridge = WindowRidge()
 
         curves = 2 * (self.past_points + self.future_points)
-        self.read_window = Dense(SUMMARY_FEATURES + window_features + curves, width)
+        self.read_window = Dense(SUMMARY_FEATURES + delays.SUMMARY_FEATURES + window_features + curves, width)
         self.block = nn.Sequential(nn.SiLU(), Dense(width, width), nn.SiLU(), nn.Dropout(DROPOUT), Dense(width, width))
         self.context = Dense(width, head_width)
         self.step_codes = Dense(width, STEP_CODE * rhythm.h, gain=0.5)
 
-        step_features = CANDIDATES + past.PROFILES + response.WIDTH + row_features + LEAD_FEATURES + STEP_CODE
+        step_features = CANDIDATES + past.PROFILES + 1 + response.WIDTH + row_features + LEAD_FEATURES + STEP_CODE
         self.read_step = Dense(step_features, head_width)
         self.carried = min(CARRIED, head_width)
         self.hidden = Dense(head_width + 2 * self.carried, head_width)
@@ -117,12 +125,17 @@ class Member(nn.Module):
         return [layer.weight for layer in [*layers, self.read_step, self.hidden] if isinstance(layer, Dense)]
 
     def forward(self, target: Target, covariates: Covariates, rhythm: Rhythm) -> Output:
-        encoding = self.encoder(*covariates)
+        encoding = self.encoder(covariates.rows, covariates.window)
         regression = self._regress(target, encoding, rhythm)
-        start, candidates = _candidates(target, regression)
+        start, candidates = _candidates(target, regression, covariates.realigned)
         window = self._trunk(target, regression, covariates, rhythm)
         horizon = slice(-rhythm.h, None)
-        per_step = [candidates, target.history.profiles.exists - 1, encoding.hidden[..., horizon]]
+        per_step = [
+            candidates,
+            target.history.profiles.exists - 1,
+            covariates.realigned.reached,
+            encoding.hidden[..., horizon],
+        ]
         gates, corrections = self._head(window, [*per_step, covariates.rows[..., horizon]])
 
         by_lead = torch.stack([start.new_ones(rhythm.h), fading(rhythm.h, max(2, rhythm.h / 4), start).flip(0)])
@@ -152,7 +165,8 @@ class Member(nn.Module):
         recent = torch.stack([target.y[:, -self.past_rows :], regression.residuals[-1, :, -self.past_rows :]])
         coming = torch.stack([regression.fits[-1], target.history.profiles.ahead[-1]])
         curves = [_thinned(recent, self.past_points), _thinned(coming, self.future_points)]
-        hidden = self.read_window(torch.cat([*_summary(target, regression, rhythm), covariates.window, *curves]))
+        summaries = [*_summary(target, regression, rhythm), covariates.realigned.summary, covariates.window]
+        hidden = self.read_window(torch.cat([*summaries, *curves]))
         return F.dropout(hidden + self.block(hidden), DROPOUT, self.training)
 
     def _head(self, window: Tensor, per_step: list[Tensor]) -> tuple[Tensor, Tensor]:
@@ -168,7 +182,7 @@ class Member(nn.Module):
         return gates, corrections
 
 
-def _candidates(target: Target, regression: Regression) -> tuple[Tensor, Tensor]:
+def _candidates(target: Target, regression: Regression, realigned: delays.Realigned) -> tuple[Tensor, Tensor]:
     """The forecast to start from [B, H], and the directions in which to move from it [CANDIDATES, B, H]."""
     history, h = target.history, regression.response.shape[1]
     start = SEASONAL_SHARE * history.seasonal.mean(0) + (1 - SEASONAL_SHARE) * regression.fits.mean(0)
@@ -176,7 +190,7 @@ def _candidates(target: Target, regression: Regression) -> tuple[Tensor, Tensor]
     towards_zero = 0.5 * _compressed_zero(target).expand(-1, h)
     with_response = [regression.response[None], regression.response + response_offsets, regression.fits]
     whole = torch.cat([history.seasonal, history.flat, *with_response, towards_zero[None]])
-    return start, torch.cat([whole - start, history.trends, fit_offsets, regression.profiles.ahead])
+    return start, torch.cat([whole - start, history.trends, fit_offsets, regression.profiles.ahead, realigned.changes])
 
 
 def _summary(target: Target, regression: Regression, rhythm: Rhythm) -> list[Tensor]:

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy.fft import next_fast_len
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -20,6 +19,7 @@ from nf_exorobust.detection.habits import Habits, detector_from_habits
 from nf_exorobust.models.layers import asinh, mlp
 from nf_exorobust.models.spectral_loss import SpectralMAE
 from nf_exorobust.models.steadyex.checked import ChecksFeeds
+from nf_exorobust.models.steadyex.delays import regress
 from nf_exorobust.models.steadyex.mask import FeedMask, mask_state
 from nf_exorobust.training.statistics import Summary
 
@@ -37,7 +37,6 @@ WEEK = 7  # seasons
 STEP_FEATURES, SUMMARY_FEATURES = 9, 5  # for each feed
 FILTERS = 6  # of the step features, those that `feed_filters` gives
 FIT_FEATURES, FIT_SUMMARY = 7, 5
-_RIDGE = 0.05
 _LIMIT = 6.0
 _STEP_CODE = 8
 
@@ -109,19 +108,6 @@ def _changes(x: Tensor, lag: int, valid: Tensor | None = None) -> Tensor:
     return F.pad(change if valid is None else change * valid[..., lag:] * valid[..., :-lag], (lag, 0))
 
 
-def regress(x: Tensor, y: Tensor, delays: int) -> tuple[Tensor, Tensor]:
-    """Ridge-regress y [..., L] on x [..., K, T], supposing x to be late by each of 0 to `delays` - 1 rows.
-
-    Returns the weights [..., K, delays] and the share of y that they explain, [..., delays].
-    """
-    steps, size = y.shape[-1], next_fast_len(max(x.shape[-1], y.shape[-1] + delays), real=True)
-    spectrum = torch.fft.rfft(x.float(), size) * torch.fft.rfft(y.float(), size).conj()[..., None, :]
-    moment = torch.fft.irfft(spectrum, size)[..., :delays] / steps
-    gram = (x @ x.mT).float() / x.shape[-1] + _RIDGE * torch.eye(x.shape[-2], device=x.device)
-    weights = torch.linalg.inv_ex(gram).inverse @ moment
-    return weights, (weights * moment).sum(-2) / (y.square().mean(-1, keepdim=True) + 0.01)
-
-
 def local_fits(
     x: Tensor, valid: Tensor, y: Tensor, seasonal: Tensor, season: int, max_delay: int
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -139,7 +125,7 @@ def local_fits(
     lag = season if 2 * season <= steps else 1
     views = torch.stack([x, _changes(x, lag, valid), 2 * _changes(x, 1, valid)], 1)  # [B, view, K, T]
     targets = torch.stack([y - y.mean(1, keepdim=True), _changes(y, lag), 2 * _changes(y, 1)], 1)
-    weights, explained = regress(views, targets, min(max_delay, steps // 2) + 1)
+    weights, explained = regress(views.float(), targets.float(), min(max_delay, steps // 2) + 1)
     best, delay = explained.sum(1).max(1, keepdim=True)
 
     rows = torch.arange(steps + h, device=x.device) + delay
