@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import torch
 import typer
-from neuralforecast.losses.pytorch import MAE, MQLoss
+from neuralforecast.losses.pytorch import MQLoss
 
 from nf_exorobust import (
     Dataset,
@@ -21,31 +20,9 @@ from nf_exorobust import (
     read_series,
 )
 from nf_exorobust.data import EPF_MARKETS
-from nf_exorobust.models import steady_features
 from nf_exorobust.study.models import nhits
 
 NO_COVARIATES = "NHITS, no covariates"
-
-
-class WithoutChecks(SteadyEx):
-    def suspect(self, feeds: torch.Tensor) -> torch.Tensor:
-        return torch.zeros_like(feeds, dtype=torch.bool)
-
-
-class WithoutRegression(SteadyEx):
-    def local_fits(self, x: torch.Tensor, *rest: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return tuple(map(torch.zeros_like, super().local_fits(x, *rest)))
-
-
-class WithoutRealignment(SteadyEx):
-    MAX_DELAY = 0
-
-
-class WithoutSeason(SteadyEx):
-    def learn_statistics(self, series: list[torch.Tensor]) -> None:
-        super().learn_statistics(series)
-        self.seasonal.zero_()
-        self.filters.copy_(steady_features.feed_filters(self.seasonal))
 
 
 def two_feeds(market: str) -> Dataset:
@@ -73,7 +50,7 @@ def other_domains() -> list[Dataset]:
 
 
 def main(
-    part: str = typer.Argument(help="stress, domains, lookback, intervals or ablation."),
+    part: str = typer.Argument(help="stress, domains, lookback or intervals."),
     markets: str = ",".join(EPF_MARKETS),
     domains: str = "Rapel,Weather,SMARD,stallion",
     seeds: int = 1,
@@ -108,17 +85,6 @@ def main(
     elif part == "intervals":
         results = run([ModelSpec(SteadyEx, loss=MQLoss([80]), **short)], epf)
         print(pd.concat({metric: results.summary(metric) for metric in ("coverage", "width")}).round(1))
-    elif part == "ablation":  # it decides the design, so it is scored on the validation rows
-        validation = [replace(data, df=data.train, val_size=0, test_size=data.val_size) for data in epf]
-        models = [
-            steady,
-            ModelSpec(SteadyEx, "dropout in place of fault training", exo_faults=False, **short),
-            ModelSpec(SteadyEx, "plain MAE", loss=MAE(), **short),
-            *(ModelSpec(cls, **short) for cls in (WithoutChecks, WithoutRegression, WithoutRealignment, WithoutSeason)),
-            *(ModelSpec(cls, f"{cls.__name__}, L=672", input_size=672, **short) for cls in (SteadyEx, WithoutSeason)),
-        ]
-        results = run(models, validation, ["paper", "zero_fill"])
-        print(*(results.summary(metric).round(4).to_string() for metric in ("mse_std", "mae_std")), sep="\n")
     else:
         raise typer.BadParameter(f"Unknown part {part!r}.")
 

@@ -67,7 +67,6 @@ def test_demo():
         ("nhits_dropout", "--rows 2000", "NHITS+faults"),
         ("benchmark_epf", "--markets DE --step-size 500", "BoundEx+dropout"),
         ("steadyex_study", "stress --markets DE --step-size 500", "partial_total"),
-        ("steadyex_study", "ablation --markets DE --step-size 500", "WithoutSeason"),
         ("steadyex_study", "lookback --markets DE --step-size 500", "L=672"),
         ("steadyex_study", "intervals --markets DE --step-size 500", "coverage"),
         ("steadyex_study", "domains --step-size 500", "stallion"),
@@ -90,6 +89,21 @@ def test_example(data_dir, monkeypatch, capsys, tiny_chronos, script, options, e
         runpy.run_path(str(ROOT / f"examples/{script}.py"), run_name="__main__")
     printed = capsys.readouterr().out
     assert stopped.value.code == 0 and expected in printed and "failed" not in printed
+
+
+def test_the_suite_study(data_dir, monkeypatch, capsys, tiny_chronos):
+    pipeline = chronos._pipeline
+    monkeypatch.setattr(chronos, "_pipeline", lambda _, *options: pipeline(str(tiny_chronos), *options))
+    monkeypatch.syspath_prepend(ROOT / "examples/suite_study")
+    monkeypatch.setattr("tasks.ORIGINS", 3)
+    models = "SteadyEx;Blend;Chronos-2;LightGBM;NHITS;NoCalendar;NoIdentity;NoRegression;NoRealignment"
+    options = ["--tasks", "orange_juice", "--max-steps", "2", "--models", models]
+    monkeypatch.setattr(sys, "argv", ["suite_study", str(data_dir / "suite"), *options])
+    monkeypatch.setattr("torch.set_num_threads", lambda _: None)
+    with pytest.raises(SystemExit) as stopped:
+        runpy.run_path(str(ROOT / "examples/suite_study"), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert stopped.value.code == 0 and all(word in printed for word in [*models.split(";"), "misalign", "no feeds"])
 
 
 def test_the_speed_benchmark_runs():

@@ -27,6 +27,7 @@ SEAMS = {
     ("function", "parameters"),
     [
         *((getattr(BaseModel, name), parameters) for name, parameters in SEAMS.items()),
+        (NeuralForecast._build_categorical_vocab, "self df static_df"),
         (BaseModel._set_quantiles, "self quantiles"),
         (BaseModel.predict_step, "self batch batch_idx"),
         (

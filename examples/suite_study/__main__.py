@@ -17,6 +17,7 @@ import rivals
 import tables
 import torch
 import typer
+from ablation import VARIANTS
 from cached_chronos import CachedChronos
 from tasks import FAULTS, Task, described_in
 
@@ -28,8 +29,10 @@ MODELS: dict[str, Callable[..., rivals.Predict]] = {
     "LightGBM": rivals.lightgbm,
     "NHITS": rivals.nhits,
 }
+# The ablation varies the fast setting, which has one network. Name these in --models, with --validation.
+ABLATION = {cls.__name__: partial(ours.guarded, column=cls.__name__, models=[cls], fast=True) for cls in VARIANTS}
 READS_CHRONOS = ("Blend", "Chronos-2")
-CLEAN_ONLY = ("Blend", "SteadyEx, fast")
+CLEAN_ONLY = ("Blend", "SteadyEx, fast", *ABLATION)
 NO_FEEDS = "no feeds"
 
 
@@ -43,7 +46,7 @@ def score(task: Task, model: str, chronos_every: int, faults_every: int, max_ste
         conditions[NO_FEEDS] = numbers
 
     started = time.process_time()
-    predict = MODELS[model](task, max_steps)
+    predict = (MODELS | ABLATION)[model](task, max_steps)
     fit_seconds = time.process_time() - started
     rows = []
     for condition, chosen in conditions.items():

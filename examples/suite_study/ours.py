@@ -1,4 +1,4 @@
-"""`nf_exorobust.fit` on a task, and the variants that the ablation compares."""
+"""`nf_exorobust.fit` on a task."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ def guarded(task: Task, max_steps: int | None = None, column: str = "SteadyEx", 
         max_steps=max_steps,
         **options,
     )
-    print(task.name, guard.metadata["fit"], flush=True)
+    print(task.name, {choice: guard.metadata["fit"][choice] for choice in ("input_size", "steps", "blend")}, flush=True)
     columns = [*(f"{column}-lo-{n}" for n in reversed(LEVELS)), column, *(f"{column}-hi-{n}" for n in LEVELS)]
 
     def predict(frames: Frames) -> np.ndarray:
