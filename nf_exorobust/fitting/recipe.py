@@ -35,7 +35,7 @@ def model_classes(models: Any) -> dict[str, Any]:
     by_name = {name.lower(): (name, cls) for name, cls in CLASSES.items()}
     classes = {}
     for model in [models] if isinstance(models, type) else listed(models):
-        if isinstance(model, type) and issubclass(model, BaseModel):
+        if BaseModel in getattr(model, "__mro__", ()):
             classes[model.__name__] = model if issubclass(model, Chronos) else with_exo_dropout(model)
         elif str(model).lower() in by_name and isinstance(model, str):
             classes.update([by_name[model.lower()]])
@@ -120,7 +120,7 @@ class Recipe:
 
     def _steady_settings(self, settings: dict[str, Any]) -> dict[str, Any]:
         seasons = self.seasons.within(self.lookback)
-        own = {
+        own: dict[str, Any] = {
             "input_size": self.lookback,
             "context_size": self.context,
             "season_length": seasons.short,

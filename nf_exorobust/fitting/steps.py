@@ -91,8 +91,11 @@ def fit(
     static = None if static_df is None else to_pandas(static_df, "static_df")
     if stat_exog_list is None and static is not None:
         stat_exog_list = [name for name in static.columns if name != id_col]
-    roles = (tuple(dict.fromkeys(listed(names))) for names in (futr_exog_list, hist_exog_list, stat_exog_list, trusted))
-    panel = _read(frame, static, Columns(id_col, time_col, target_col, *roles), freq, check_zone(timezone))
+    future, past, fixed = (
+        tuple(dict.fromkeys(listed(names))) for names in (futr_exog_list, hist_exog_list, stat_exog_list)
+    )
+    columns = Columns(id_col, time_col, target_col, future, past, fixed).trusting(listed(trusted))
+    panel = _read(frame, static, columns, freq, check_zone(timezone))
 
     val_size = validation_size(panel, h, val_size)
     validation = Holdout(long_enough(panel, val_size), h, h, val_size, step=1, trained=None)

@@ -179,8 +179,9 @@ class NeuralForecaster:
     def _static(self, windows: Windows) -> tuple[torch.Tensor | None, pd.Index | None]:
         roster = windows.roster
         static = dict(zip(roster.columns.static, roster.static[windows.series].T.astype(np.float32), strict=True))
-        for name in static.keys() & self.nf.static_scalers_.keys():
-            static[name] = local_scaling.scale_static(self.nf.static_scalers_[name], static[name])
+        scalers = self.nf.static_scalers_ if self.nf.local_static_scaler_type else {}
+        for name in static.keys() & scalers.keys():
+            static[name] = local_scaling.scale_static(scalers[name], static[name])
         if self._known_series is not None:
             static[SERIES] = series_codes(self._known_series, roster)[windows.series]
         if not static:

@@ -11,7 +11,7 @@ class Deciles(MQLoss):
 
     def __init__(self) -> None:
         super().__init__(level=LEVELS)
-        self.output_names = ["" if name == "-median" else name for name in self.output_names]
+        self.output_names: list[str] = ["" if name == "-median" else name for name in self.output_names]
 
 
 register_loss(Deciles)

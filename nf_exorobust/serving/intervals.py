@@ -77,15 +77,6 @@ class Intervals:
     growth: float = RANDOM_WALK
     stretch: np.ndarray | None = None
 
-    def stretches(self, losses: np.ndarray, lead: np.ndarray) -> np.ndarray:
-        """The factor on a model's own quantiles, [B, rows]. Those widen for an outage, but not for a long lead."""
-        if self.stretch is None:
-            return self.widening(losses, lead)
-        for_outages = np.full((len(losses), 1), self.stretch[ALL_FEEDS, Loss.NONE])
-        if (hit := losses.any(axis=1)).any():
-            for_outages[hit] = _under_outages(self.stretch[..., None], losses[hit])
-        return for_outages * self.widening(np.zeros_like(losses), lead)
-
     def for_another_model(self, clean: ErrorTable, stretch: float | None) -> "Intervals":
         """For a model with these clean errors and this stretch, if outages cost it as much as they cost this one."""
         widths = self.tables.half_widths(GROWTH_COVERAGE).mean(axis=-1, keepdims=True)
@@ -119,6 +110,14 @@ class Intervals:
         healthy = self.half_widths(level, np.zeros_like(losses), (lead - 1) % h + 1)
         ratio = np.divide(self.half_widths(level, losses, lead), healthy, out=np.ones(lead.shape), where=healthy > 0)
         return ratio.clip(min=1)
+
+
+def stretches(stretch: np.ndarray, losses: np.ndarray) -> np.ndarray:
+    """From `Intervals.stretch`, the factor [B, 1] for windows with these losses [B, K]."""
+    factors = np.full((len(losses), 1), stretch[ALL_FEEDS, Loss.NONE])
+    if (hit := losses.any(axis=1)).any():
+        factors[hit] = _under_outages(stretch[..., None], losses[hit])
+    return factors
 
 
 def _under_outages(widths: np.ndarray, losses: np.ndarray) -> np.ndarray:

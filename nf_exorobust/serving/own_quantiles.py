@@ -7,12 +7,16 @@ from nf_exorobust.forecasters import Forecast
 from nf_exorobust.forecasters.protocol import MEDIAN
 
 STRETCHES = np.geomspace(0.5, 8, 57)  # the ones that are tried
+MOST_CROSSED = 0.01
 
 
-def has_both_sides(forecast: Forecast) -> bool:
-    """Whether it has quantiles below the median and above it."""
-    levels = list(forecast.quantiles.values())
-    return bool(levels) and min(levels) < MEDIAN < max(levels)
+def are_usable(forecast: Forecast) -> bool:
+    """Whether it has quantiles on both sides of the median, and the outermost seldom cross the point forecast."""
+    widest = forecast.interval(100)
+    if widest is None:
+        return False
+    is_crossed = (widest.low > forecast.point) | (widest.high < forecast.point)
+    return bool(is_crossed.mean() <= MOST_CROSSED)
 
 
 def reach(forecast: Forecast, quantile: float) -> np.ndarray:

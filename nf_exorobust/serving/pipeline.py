@@ -17,7 +17,7 @@ from nf_exorobust.serving.blend import BLEND, blended
 from nf_exorobust.serving.calibration import Calibration
 from nf_exorobust.serving.closures import closed_rows
 from nf_exorobust.serving.findings import Findings, Request, examine
-from nf_exorobust.serving.intervals import Intervals, volatility
+from nf_exorobust.serving.intervals import Intervals, stretches, volatility
 from nf_exorobust.serving.own_quantiles import reach
 from nf_exorobust.serving.profile import Profile
 from nf_exorobust.serving.repair import repair
@@ -53,12 +53,15 @@ class Outcome:
     def interval(self, name: str, errors: Intervals, level: float) -> Interval:
         """The calibrated interval around one model's point forecasts."""
         forecast = self.answers[name].forecast
-        if errors.stretch is None:
-            above = errors.half_widths(level, self.found.losses, self.lead) * self.volatility[:, None]
-            below = -above
-        else:
-            stretch = errors.stretches(self.found.losses, self.lead)
-            below, above = (stretch * reach(forecast, MEDIAN + side * level / 200) for side in (-1, 1))
+        above = errors.half_widths(level, self.found.losses, self.lead) * self.volatility[:, None]
+        below = -above
+        if errors.stretch is not None:
+            stretch = stretches(errors.stretch, self.found.losses)
+            own_below, own_above = (stretch * reach(forecast, MEDIAN + side * level / 200) for side in (-1, 1))
+            # A model that is rolled on takes its own forecasts for facts, so its quantiles are then too narrow.
+            is_rolled = self.lead > errors.tables.steps.shape[-1]
+            below = np.where(is_rolled, np.minimum(below, own_below), own_below)
+            above = np.where(is_rolled, np.maximum(above, own_above), own_above)
         return Interval(self._limited(forecast.point + below), self._limited(forecast.point + above), level)
 
     def _limited(self, values: np.ndarray) -> np.ndarray:

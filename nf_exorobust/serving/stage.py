@@ -14,7 +14,7 @@ from nf_exorobust.serving.blend import BLEND, blended
 from nf_exorobust.serving.calibration import Calibration
 from nf_exorobust.serving.fallbacks import Loss, Policy
 from nf_exorobust.serving.findings import Request
-from nf_exorobust.serving.own_quantiles import best_stretch, has_both_sides
+from nf_exorobust.serving.own_quantiles import are_usable, best_stretch
 from nf_exorobust.serving.pipeline import backtest_request, run
 
 
@@ -52,9 +52,9 @@ class Errors:
         return float(np.nanmean(errors)) if errors else math.nan
 
     def stretch(self, name: str) -> float | None:
-        """See `best_stretch`. None for a model with no quantiles of its own."""
+        """See `best_stretch`. None for a model with no usable quantiles of its own."""
         forecast = self.forecasts[name]
-        return best_stretch(forecast, self.truth, self.volatility) if has_both_sides(forecast) else None
+        return best_stretch(forecast, self.truth, self.volatility) if are_usable(forecast) else None
 
     def with_blend(self, weights: dict[str, float]) -> "Errors":
         """With the models' blend as one more."""

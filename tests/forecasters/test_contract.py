@@ -46,7 +46,7 @@ def model(request):
 
 @pytest.fixture(scope="module")
 def guard(model):
-    return FeedGuard(model).calibrate(CALIBRATION, level=[80], test_size=100)
+    return FeedGuard(model, limits=None).calibrate(CALIBRATION, level=[80], test_size=100)
 
 
 def test_says_what_it_reads(model):
@@ -87,7 +87,7 @@ def test_an_audit_measures_what_is_served(guard, fault):
 
 def test_intervals_lie_around_the_point(guard):
     forecast, _ = guard.predict(HISTORY, FUTURE)
-    np.testing.assert_allclose(forecast["M-lo-80"] + forecast["M-hi-80"], 2 * forecast["M"], rtol=1e-4, atol=1e-3)
+    assert (np.diff(forecast[["M-lo-80", "M", "M-hi-80"]]) > 0).all()
 
 
 def test_rolls_forward_on_its_own_forecasts_with_wider_intervals(guard):
@@ -145,7 +145,7 @@ def test_trained_rows_are_refused(model):
 def test_samples_are_those_of_nf_predict_and_leave_the_generator_alone():
     nf = NeuralForecast([tiny(MLP, loss=DistributionLoss("Normal", [80], num_samples=20), **OPTIONS)], "h")
     nf.fit(TRAIN)
-    guard, own = FeedGuard(nf).calibrate(CALIBRATION), nf.predict(HISTORY, futr_df=FUTURE)
+    guard, own = FeedGuard(nf, limits=None).calibrate(CALIBRATION), nf.predict(HISTORY, futr_df=FUTURE)
     state = torch.get_rng_state()
     pd.testing.assert_frame_equal(guard.predict(HISTORY, FUTURE)[0], own, rtol=1e-5)
     assert torch.equal(torch.get_rng_state(), state)

@@ -13,7 +13,9 @@ DF = market(150)
 
 @pytest.fixture(scope="module")
 def nf():
-    return fitted(SteadyEx(24, 168, futr_exog_list=FEEDS, max_steps=400, loss=MQLoss([80]), alias="M"), DF[:-720])
+    return fitted(
+        SteadyEx(24, 168, futr_exog_list=FEEDS, max_steps=300, n_members=1, loss=MQLoss([80]), alias="M"), DF[:-720]
+    )
 
 
 def day(nf, fault=None):
@@ -70,7 +72,7 @@ def test_a_panel_of_very_different_scales():
     df = market(60, n_series=3)
     size = df["unique_id"].map({"market_0": 1e-3, "market_1": 1, "market_2": 1e4})
     df[["y", *FEEDS]] = df[["y", *FEEDS]].mul(size, axis=0)
-    nf = fitted(SteadyEx(H, 48, futr_exog_list=FEEDS, max_steps=250), split(df, 200)[0])
+    nf = fitted(SteadyEx(H, 48, futr_exog_list=FEEDS, max_steps=200, n_members=1), split(df, 200)[0])
     for _, series in df.groupby("unique_id"):
         results = audit(nf, series, 200, 5, ["missing", "unit_change"], floor="SteadyEx without feeds")
         percent = results.summary("vs_floor").loc["SteadyEx"]

@@ -232,7 +232,7 @@ def test_other_frequencies_and_polars(freq, times):
 
 
 def test_models_that_read_no_feeds_still_get_target_repair_and_intervals():
-    guard = FeedGuard(fitted(tiny(DLinear), TRAIN, val_size=48)).calibrate(TRAIN, level=[80])
+    guard = FeedGuard(fitted(tiny(DLinear), TRAIN, val_size=48), limits=None).calibrate(TRAIN, level=[80])
     forecast, status = guard.predict(HISTORY.drop(index=HISTORY.index[-3]))
     assert problems(status) == {("y", "missing")} and (forecast["DLinear-lo-80"] < forecast["DLinear"]).all()
 

@@ -158,7 +158,7 @@ def test_users_classes_save_and_pickle():
         (lambda: tiny(BoundEx, exo_dropout=1), "exo_dropout must be"),
         (lambda: tiny(BoundEx, exo_faults="yes"), "exo_faults must be"),
         (lambda: tiny(BoundEx, exo_exempt=["hour"]), "hour"),
-        (lambda: fitted(tiny(BoundEx), DF.assign(wind=np.inf)), "wind.*infinite"),
+        (lambda: fitted(tiny(BoundEx), DF.assign(y=np.inf)), "y.*infinite"),
     ],
 )
 def test_clear_errors(make, message):

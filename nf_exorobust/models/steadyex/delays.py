@@ -43,9 +43,9 @@ def regress(x: Tensor, y: Tensor, delays: int) -> tuple[Tensor, Tensor]:
 def realign(x: Tensor, valid: Tensor, y: Tensor, known: Tensor, rhythm: Rhythm) -> Realigned:
     """From the feeds and their validity [K, B, T], and the target and its mask [B, C]."""
     context, h = rhythm.context, rhythm.h
-    valid = valid * valid[..., context:].amax(-1, keepdim=True)  # a feed with no horizon cannot carry a fit forward
     if not valid.any():
-        return Realigned(*y.new_zeros(FORECASTS + 1, len(y), h).split(FORECASTS), y.new_zeros(SUMMARY_FEATURES, len(y)))
+        changes, reached = y.new_zeros(FORECASTS + 1, len(y), h).split(FORECASTS)
+        return Realigned(changes, reached, y.new_zeros(SUMMARY_FEATURES, len(y)))
     season = rhythm.short if 2 * rhythm.short <= context else 1
     views = _views(x, valid, context, season).permute(2, 0, 1, 3)  # [B, view, K, T]
     targets = _views(y, known, context, season).transpose(0, 1)

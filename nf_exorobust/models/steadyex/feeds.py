@@ -33,7 +33,7 @@ class FeedFeatures(NamedTuple):
     values: Tensor  # cut and compressed, [K, B, T]
     valid: Tensor  # 0 where a value is lost
     rows: Tensor  # [ROW_FEATURES * K, B, T]
-    window: Tensor  # each feed's mean, its roughness and how much of its horizon is lost, [WINDOW_FEATURES * K, B]
+    window: Tensor  # each feed's mean, roughness and loss, and the latest row of those of the past, [feature, B]
 
 
 class FeedReader(nn.Module):
@@ -41,9 +41,15 @@ class FeedReader(nn.Module):
 
     landmarks: Tensor  # the lowest, the median and the highest value, [3, K]
 
-    def __init__(self, feeds: int) -> None:
+    def __init__(self, known_ahead: Sequence[bool]) -> None:
         super().__init__()
-        self.register_buffer("landmarks", torch.zeros(3, feeds))
+        self.past_only = [feed for feed, is_known in enumerate(known_ahead) if not is_known]
+        self.register_buffer("landmarks", torch.zeros(3, len(known_ahead)))
+
+    @property
+    def window_features(self) -> int:
+        """The channels of `FeedFeatures.window`."""
+        return WINDOW_FEATURES * self.landmarks.shape[1] + ROW_FEATURES * len(self.past_only)
 
     def learn(self, standardised: Tensor) -> None:
         """From all the training rows, [R, K]."""
@@ -54,6 +60,7 @@ class FeedReader(nn.Module):
     def forward(self, x: Tensor, h: int) -> FeedFeatures:
         """From the standardised feeds, [K, B, T]."""
         lowest, median, highest = self.landmarks[..., None, None]
+        x = self._same_before_and_after_the_origin(x, h)
         valid = 1 - x.isnan().to(x.dtype)
         x = x.nan_to_num(0.0)
         bends = x.diff(n=2).abs().mean(-1)  # noise shows in these, so they are taken before the values are cut
@@ -66,7 +73,19 @@ class FeedReader(nn.Module):
 
         mean = x[..., :-h].sum(-1) / valid[..., :-h].sum(-1).clamp(min=1)
         roughness = (ROUGHNESS_GAIN * bends.clamp(max=ROUGHNESS_GAIN)).log1p() - 1
-        return FeedFeatures(x, valid, rows, torch.cat([mean, roughness, valid[..., -h:].mean(-1) - 1]))
+        latest = rows[..., -1].unflatten(0, (ROW_FEATURES, len(x)))[:, self.past_only].flatten(0, 1)
+        return FeedFeatures(x, valid, rows, torch.cat([mean, roughness, valid[..., -h:].mean(-1) - 1, latest]))
+
+    def _same_before_and_after_the_origin(self, x: Tensor, h: int) -> Tensor:
+        """What is fitted on the context must hold over the horizon.
+
+        So a feed that is known only up to now is read `h` rows late, and one that has lost most of its horizon is
+        not read at all.
+        """
+        x = x.clone()
+        x[self.past_only] = F.pad(x[self.past_only][..., :-h], (h, 0), value=math.nan)
+        is_lost = x[..., -h:].isnan().sum(-1, keepdim=True) > h / 2
+        return x.masked_fill_(is_lost, math.nan)
 
 
 def _trailing_means(x: Tensor) -> list[Tensor]:

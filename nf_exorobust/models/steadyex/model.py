@@ -99,7 +99,7 @@ class SteadyEx(SteadyTraining):
         self.statistics = ColumnStatistics(1 + len(layout.feeds))
         self.identities = identity.Identities(len(self.series), 1 + len(layout.feeds))
         self.static_scaler = StaticScaler(len(layout.plain_static))
-        self.read_feeds = feed_features.FeedReader(len(layout.feeds))
+        self.read_feeds = feed_features.FeedReader([name in layout.future for name in layout.feeds])
         self.shutdowns = Shutdowns(len(layout.feeds))
         self.mask = FeedMask(len(self.breakable), self.context)
         self.register_buffer("seasons", torch.tensor([1, 1]))
@@ -127,7 +127,7 @@ class SteadyEx(SteadyTraining):
         row_features = feed_features.ROW_FEATURES * len(layout.feeds) + len(layout.embedded)
         row_features += feed_features.calendar_width(list(layout.calendar.values()))
         static_features = self.stat_exog_size - (SERIES in layout.static) + identity.WIDTH
-        window_features = feed_features.WINDOW_FEATURES * len(layout.feeds) + static_features
+        window_features = self.read_feeds.window_features + static_features
         if self.loss.is_distribution_output:
             offsets = None
         elif isinstance(self.loss, MQLoss):

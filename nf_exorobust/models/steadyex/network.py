@@ -3,7 +3,7 @@
 B counts windows, C the rows of context, H the horizon, and T both. Channels come first.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -117,7 +117,7 @@ class Member(nn.Module):
         self.log_spread = nn.Parameter(torch.zeros(2))
         self.offsets: Tensor | None
         self.register_buffer("offsets", offsets)
-        self.gain = nn.Parameter(torch.zeros(outputs)) if offsets is None else None
+        self.gain: Any = nn.Parameter(torch.zeros(outputs)) if offsets is None else None
 
     def matrices(self) -> list[nn.Parameter]:
         """The weights of the hidden layers."""

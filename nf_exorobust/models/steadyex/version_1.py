@@ -43,7 +43,7 @@ _STEP_CODE = 8
 
 def load(saved_as: type, path: Any, *args: Any, **kwargs: Any) -> Any:
     """The model in `path`, under the name of the class that saved it, so that its columns keep theirs."""
-    namesake = SteadyEx
+    namesake: Any = SteadyEx
     if saved_as.__name__ != SteadyEx.__name__:
         namesake = type(saved_as.__name__, (SteadyEx,), {"__module__": saved_as.__module__}, loadable=False)
     return namesake.load(path, *args, **kwargs)
