@@ -14,9 +14,12 @@ CONTEXT = 2048
 
 
 class CachedChronos(Chronos):
-    """Keeps each window's forecast in `FOLDER`, under a hash of all that the model reads."""
+    """Keeps each window's forecast in `FOLDER`, under a hash of all that the model reads. It runs in bfloat16."""
 
     FOLDER = Path("exorobust-results/suite/chronos")
+
+    def __init__(self, h: int, input_size: int, dtype: str = "bfloat16", **settings: Any) -> None:
+        super().__init__(h, input_size, dtype=dtype, **settings)
 
     def forward(self, windows_batch: dict[str, Any]) -> Tensor:
         streams = {name: values for name, values in windows_batch.items() if values is not None}
@@ -27,7 +30,7 @@ class CachedChronos(Chronos):
         available = window["insample_mask"] > 0
         first = int(available.flatten().float().argmax())
         read = {**window, "insample_y": window["insample_y"].masked_fill(~available, 0)}
-        digest = hashlib.sha256(repr((self.h, self.model_name, self.loss.output_names)).encode())
+        digest = hashlib.sha256(repr((self.h, self.model_name, self.weights_dtype, self.loss.output_names)).encode())
         for name in sorted(read):
             digest.update(read[name][:, first:].float().cpu().numpy().tobytes())
         file = self.FOLDER / f"{digest.hexdigest()}.npy"

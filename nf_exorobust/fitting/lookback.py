@@ -28,18 +28,22 @@ def context_size(training: Panel, h: int, seasons: Seasons) -> int:
 
 def choose_lookback(validation: Holdout, context: int, seasons: Seasons) -> int:
     """The context, or enough rows for some cycles of the longest season, whichever does best on `validation`."""
-    training, season = validation.before, seasons.long or seasons.short or 0
-    spare = seasons.short if seasons.long and seasons.short else CONTEXT_SEASONS  # to compare the last rows too
-    length = typical_length(training)
-    longer = [cycles * season + spare for cycles in LONG_CYCLES_TRIED if (cycles + 0.5) * season <= length]
     best, least_error = context, np.inf
-    for rows in [context, *(rows for rows in longer if rows > context)]:
-        fitting = seasons.within(rows)
-        short = fitting.short or min(validation.h, rows)
-        error = _error_of_linear_mix(validation, Rhythm(rows, context, validation.h, short, fitting.long or short))
+    for rows in _candidates(context, seasons, typical_length(validation.before)):
+        held = seasons.within(rows)
+        short = held.short or min(validation.h, rows)
+        error = _error_of_linear_mix(validation, Rhythm(rows, context, validation.h, short, held.long or short))
         if error < WORTH_MORE_ROWS * least_error:
             best, least_error = rows, error
     return best
+
+
+def _candidates(context: int, seasons: Seasons, length: int) -> list[int]:
+    """Shortest first. Each has some rows to spare, so that the last rows too have counterparts in every cycle."""
+    longest = seasons.long or seasons.short or 0
+    spare = seasons.short if seasons.long and seasons.short else CONTEXT_SEASONS
+    lookbacks = [cycles * longest + spare for cycles in LONG_CYCLES_TRIED if (cycles + 0.5) * longest <= length]
+    return [context, *(rows for rows in lookbacks if rows > context)]
 
 
 def _error_of_linear_mix(validation: Holdout, rhythm: Rhythm) -> float:

@@ -16,6 +16,7 @@ WEEKS_IN_A_YEAR = 52
 LONGEST_SEASON_SOUGHT = 400  # rows
 YEARS_FOR_TIME_OF_YEAR, YEARS_FOR_TIME_OF_MONTH = 2.0, 1.5
 FEWEST_ROWS_OF_HISTORY = 2
+MOST_DAYS_FOR_HOLIDAYS = 7  # in one row
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,8 @@ def calendar_for(training: Panel, region: str | None) -> list[CalendarColumn]:
         if region:
             raise ValueError(f"holidays={region!r} needs dates, and {roster.columns.time!r} counts rows. Leave it out.")
         return []
+    if region and days_per_row(grid) > MOST_DAYS_FOR_HOLIDAYS:
+        raise ValueError(f"holidays={region!r} is for rows of a week or less, and freq is {grid.freq!r}. Leave it out.")
     longest = training.sizes.argmax()
     first, last = roster.times(longest, np.array([training.first[longest], training.ends[longest]]))
     parts = _cycles(grid, years=(last - first).days / DAYS_IN_A_YEAR)

@@ -19,7 +19,7 @@ from nf_exorobust.fitting.lookback import choose_lookback, context_size
 from nf_exorobust.fitting.plan import Seasons, calendar_for, typical_length, validation_size
 from nf_exorobust.fitting.recipe import Recipe, checked_loss, model_classes
 from nf_exorobust.fitting.stopping import CHECKS
-from nf_exorobust.fitting.trainer import CONTINUED_SHARE, Trainer
+from nf_exorobust.fitting.trainer import Trainer
 from nf_exorobust.models import SteadyEx
 from nf_exorobust.serving import FeedGuard
 from nf_exorobust.serving.guard import checked_levels
@@ -29,6 +29,7 @@ from nf_exorobust.training.quiet import quiet, seeds_untouched
 
 MEMBERS, MOST_STEPS = 3, CHECKS[-1]
 FAST_MEMBERS, FAST_STEPS = 1, 400
+TRAININGS = 2  # without the validation rows, and with them
 
 
 def fit(
@@ -75,7 +76,7 @@ def fit(
             SteadyEx and Chronos give quantiles, with the median as the forecast.
         limits: See `FeedGuard`.
         level: The intervals that `predict` gives by default.
-        fast: Train one small network briefly, for some loss of accuracy.
+        fast: Give SteadyEx one network in place of three, and fewer steps, for some loss of accuracy.
         input_size: Rows of history that a forecast reads. For SteadyEx, chosen on the validation rows by default.
         val_size: The last rows of each series, for those choices and for calibration. By default 15%, up to 100 h.
         max_steps: Training steps. For SteadyEx, chosen on the validation rows by default.
@@ -83,7 +84,11 @@ def fit(
         id_col: The column that names the series. `time_col` holds the times and `target_col` the target.
         progress: Called with the steps done and the most that there can be. By default a long fit shows a bar.
     """
-    _check_counts(h=h, input_size=input_size, val_size=val_size, max_steps=max_steps)
+    h = _count("h", h)
+    input_size, val_size, max_steps = (
+        None if count is None else _count(name, count)
+        for name, count in {"input_size": input_size, "val_size": val_size, "max_steps": max_steps}.items()
+    )
     classes, levels, given_limits = model_classes(models), checked_levels(level), Limits.given(limits)
     loss = checked_loss(loss, list(classes.values()))
     region = None if holidays is None else check_region(holidays)
@@ -102,6 +107,7 @@ def fit(
     training = validation.before
     seasons = Seasons.of(training)
     context = context_size(training, h, seasons)
+    most_steps = FAST_STEPS if fast else MOST_STEPS
     recipe = Recipe(
         h=h,
         columns=panel.roster.columns,
@@ -121,13 +127,11 @@ def fit(
     )
 
     with quiet(), seeds_untouched(), bar_unless(progress, "fitting") as report:
-        most_steps = FAST_STEPS if fast else MOST_STEPS
-        untrained = [
-            recipe.build(name, cls, most_steps if issubclass(cls, SteadyEx) else None) for name, cls in classes.items()
-        ]
-        planned = sum(model.max_steps for model in untrained)
-        total, done = planned + max(round(CONTINUED_SHARE * planned), min(planned, most_steps // 2)), itertools.count(1)
-        trainer = Trainer(recipe, panel, validation, lambda: report(min(next(done), total - 1), total))
+        steps = {name: most_steps if issubclass(cls, SteadyEx) else None for name, cls in classes.items()}
+        untrained = [recipe.build(name, cls, steps[name]) for name, cls in classes.items()]
+        total = TRAININGS * sum(model.max_steps for model in untrained) + 1
+        done = itertools.count(1)
+        trainer = Trainer(recipe, panel, validation, step_done=lambda: report(next(done), total))
         earlier = [trainer.without_validation_rows(model) for model in untrained]
         guard = FeedGuard(trainer.together(earlier), trusted, timezone, limits=limits, blend=len(classes) > 1)
         guard.calibrate_on(panel, levels, val_size, progress=lambda *_: None)
@@ -152,11 +156,10 @@ def _holes(panel: Panel) -> dict[str, int]:
     return {name: count for name, count in zip(panel.roster.columns.names, counts, strict=True) if count}
 
 
-def _check_counts(**counts: Any) -> None:
-    for name, count in counts.items():
-        is_count = isinstance(count, int) and not isinstance(count, bool) and count >= 1
-        if not is_count and (count is not None or name == "h"):
-            raise ValueError(f"{name} must be a whole number, 1 or more, got {count!r}.")
+def _count(name: str, count: Any) -> int:
+    if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
+        raise ValueError(f"{name} must be a whole number, 1 or more, got {count!r}.")
+    return int(count)
 
 
 def _read(df: pd.DataFrame, static: pd.DataFrame | None, columns: Columns, freq: Any, zone: str | None) -> Panel:

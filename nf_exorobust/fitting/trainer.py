@@ -63,9 +63,9 @@ class Trainer:
         return Trained(nf, stopper.steps)
 
     def with_all_rows(self, earlier: Trained) -> Trained:
-        """A short training starts again, since its validation rows are a large part of what there is to learn."""
+        """Train again from the start, or go on for a while where that is much quicker and loses nothing."""
         model = earlier.model
-        if earlier.steps <= FROM_SCRATCH_UP_TO:
+        if not self._can_continue(earlier):
             nf, steps = self._alone(self.recipe.build(repr(model), type(model), earlier.steps)), earlier.steps
         else:
             nf = self._alone(model)
@@ -74,6 +74,12 @@ class Trainer:
             steps = earlier.steps + more
         self._train(nf, self.panel)
         return Trained(nf, steps)
+
+    def _can_continue(self, earlier: Trained) -> bool:
+        """Only SteadyEx has no schedule to restart. It keeps its statistics, so it must have met every series."""
+        is_ours_to_stop = isinstance(earlier.model, SteadyEx) and not self.recipe.max_steps
+        has_met_all = self.validation.n_series == len(self.panel.sizes)
+        return is_ours_to_stop and has_met_all and earlier.steps > FROM_SCRATCH_UP_TO
 
     def together(self, trained: Sequence[Trained]) -> NeuralForecast:
         """One fitted `NeuralForecast`, which reads the user's labels."""

@@ -8,7 +8,8 @@ import torch
 from support import FEEDS, market, values
 
 from nf_exorobust import Chronos, FeedGuard, audit, fit
-from nf_exorobust.fitting import stopping
+from nf_exorobust.fitting import steps as steps_module
+from nf_exorobust.fitting import stopping, trainer
 from nf_exorobust.models import chronos
 
 BRIEF = {"fast": True, "max_steps": 3}
@@ -123,6 +124,17 @@ def test_the_series_identity_tells_opposite_responses_apart():
     forecast, _ = guard.predict(pd.concat([part[:400] for part in parts]), pd.concat([part[400:] for part in parts]))
     down, up = forecast["SteadyEx"].to_numpy().reshape(2, 7)[:, 3]
     assert down < 98 and up > 102
+
+
+def test_a_long_training_starts_again_for_a_series_that_it_has_not_met(monkeypatch):
+    monkeypatch.setattr(trainer, "FROM_SCRATCH_UP_TO", 0)
+    monkeypatch.setattr(steps_module, "FAST_STEPS", 10)
+    long = daily(5 + noise(300))
+    long.loc[280, "y"] = -1  # the first negative value is among the validation rows
+    continued = fit(long, np.int64(7), fast=True)
+    assert continued.metadata["fit"]["steps"] == {"SteadyEx": 13} and continued.nf.models[0].seen_negative
+    restarted = fit(pd.concat([long, daily(50 + noise(30), name="b")]), 7, fast=True)
+    assert restarted.nf.models[0].identities.checked(torch.tensor([1.0, 2.0])).tolist() == [1, 2]
 
 
 def test_feed_holes_reach_the_model_as_holes():

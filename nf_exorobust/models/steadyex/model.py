@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -29,12 +29,21 @@ from nf_exorobust.training.statistics import ColumnStatistics, TrainingRows
 
 CONTEXT_HORIZONS, LEAST_CONTEXT = 8, 192  # the default context
 DAYS_IN_A_WEEK = 7
-HORIZONS_WITH_A_CALENDAR = 2
+HORIZONS_WITH_A_CALENDAR, HORIZONS_WITHOUT = 2, 7  # that the trunk reads; with no calendar they must show the weekday
 OUTPUT_LIMIT = 8  # on the compressed scale
 INITIAL_SPREAD = 0.33  # of the quantiles, on the compressed scale
 RESPONSE_LOSS_WEIGHT = 0.2
 # Quantiles survive a monotone transform, so these losses can be taken on the compressed target.
 QUANTILE_LOSSES = (MAE, QuantileLoss, MQLoss)
+
+
+class Scaled(NamedTuple):
+    """The lookbacks of some windows, as the library hands them over."""
+
+    y: Tensor  # less the centre and over the scale, [B, L]
+    known: Tensor  # [B, L]
+    centre: Tensor  # [B, 1]
+    scale: Tensor  # [B, 1]
 
 
 class SteadyEx(SteadyTraining):
@@ -134,7 +143,7 @@ class SteadyEx(SteadyTraining):
             offsets = INITIAL_SPREAD * torch.special.ndtri(self.loss.quantiles.detach())
         else:
             offsets = torch.zeros(self.n_outputs)
-        horizons_read = HORIZONS_WITH_A_CALENDAR if layout.calendar else DAYS_IN_A_WEEK  # to tell the weekday
+        horizons_read = HORIZONS_WITH_A_CALENDAR if layout.calendar else HORIZONS_WITHOUT
         return Member(self.rhythm, (row_features, window_features), widths, offsets, self.n_outputs, horizons_read)
 
     @classmethod
@@ -154,6 +163,10 @@ class SteadyEx(SteadyTraining):
         """What the feed checks go by."""
         return Timing(self.h, (min(self.rhythm.short, self.context),))
 
+    def meet_training_rows(self, rows: TrainingRows) -> None:
+        super().meet_training_rows(rows)
+        self.seen_negative |= any(bool((values[:, TARGET] < 0).any()) for values in rows.series)
+
     def learn_statistics(self, rows: TrainingRows) -> None:
         static = rows.static(self.layout.static)
         codes = self.layout.codes(static, self.layout.static).long().tolist()
@@ -161,7 +174,7 @@ class SteadyEx(SteadyTraining):
         self.static_scaler.learn(rows.static(self.layout.plain_static))
         together = torch.cat(rows.series)
         self.shutdowns.learn(together[:, TARGET], together[:, FEEDS])
-        self.seen_negative.fill_(bool((together[:, TARGET] < 0).any()))
+        self.seen_negative.fill_(False)
 
         targets = [values[:, TARGET].cpu().numpy() for values in rows.series]
         short = self.season_length or find_season(targets, self.input_size) or min(self.h, self.input_size)
@@ -182,9 +195,7 @@ class SteadyEx(SteadyTraining):
         masked = table[..., columns.get_loc("available_mask")] == 0
         y = table[..., y_idx].masked_fill(masked, math.nan)
         at = [columns.get_loc(name) for name in self.numeric_feeds]
-        feeds = table[..., at]
-        feeds.masked_fill_(feeds.isinf() | (masked[..., None] & (feeds == 0)), math.nan)  # the zeros are padding
-        feeds[:, self.input_size :, [name not in self.futr_exog_list for name in self.numeric_feeds]] = math.nan
+        feeds = self._with_nan_where_lost(table[..., at], masked)
 
         context = slice(self.input_size - self.context, self.input_size)
         codes = y.new_zeros(len(y))
@@ -198,14 +209,27 @@ class SteadyEx(SteadyTraining):
             feeds[:, context.start :, self._is_breakable] = checked.masked_fill(self.suspect(checked.mT).mT, math.nan)
         table[..., at] = feeds
 
-        centre, scale = centre_and_scale(y[:, context], *moments.of_target)
-        table[..., y_idx] = torch.where(masked, centre, y)
+        self._scale_by_window(windows, y_idx, y, masked, centre_and_scale(y[:, context], *moments.of_target))
+        return windows
+
+    def _with_nan_where_lost(self, feeds: Tensor, masked: Tensor) -> Tensor:
+        """For the raw feeds [W, L + H, K], and the rows [W, L + H] whose target is masked."""
+        is_padding = masked[..., None] & (feeds == 0)
+        feeds = feeds.masked_fill(feeds.isinf() | is_padding, math.nan)
+        feeds[:, self.input_size :, self.read_feeds.past_only] = math.nan
+        return feeds
+
+    def _scale_by_window(
+        self, windows: Batch, y_idx: int, y: Tensor, masked: Tensor, scaling: tuple[Tensor, Tensor]
+    ) -> None:
+        """Write `y` into the windows, scaled. In training, its horizon is compressed too where the loss allows."""
+        centre, scale = scaling
+        target = windows["temporal"][:, :, y_idx, 0]
+        target.copy_(torch.where(masked, centre, y))
         self.scale_target(windows, y_idx, centre[..., None, None], scale[..., None, None])
-        target = table[..., y_idx]
         target.masked_fill_(target.isinf(), math.nan)  # so that the forecast is refused
         if self.training and self.compressed_loss:
             target[:, self.input_size :] = asinh(target[:, self.input_size :])
-        return windows
 
     @property
     def _is_breakable(self) -> list[bool]:
@@ -239,18 +263,19 @@ class SteadyEx(SteadyTraining):
         known = windows_batch["insample_mask"][..., 0]
         copies = len(y) // len(self.scaler.x_shift)  # explainers repeat the batch
         centre, scale = (stat.flatten(1).repeat(copies, 1) for stat in (self.scaler.x_shift, self.scaler.x_scale))
+        target = Scaled(y, known, centre, scale)
         with torch.autocast(y.device.type, enabled=False):  # the regression's solve needs full precision
             if self.training:
-                return self._each_member_its_share((y, known, centre, scale), (futr, hist, static))
-            return self._bounded((y, known, centre, scale), self.layout.split(futr, hist, static))
+                return self._each_member_its_share(target, (futr, hist, static))
+            return self._bounded(target, self.layout.split(futr, hist, static))
 
-    def _each_member_its_share(self, target: Sequence[Tensor], streams: Sequence[Tensor]) -> Tensor:
+    def _each_member_its_share(self, target: Scaled, streams: Sequence[Tensor]) -> Tensor:
         forecasts, response_errors = [], []
-        for number, member in enumerate(self.members[: len(target[0])]):
+        for number, member in enumerate(self.members[: len(target.y)]):
             own_target, own_streams = (
                 [tensor.tensor_split(len(self.members))[number] for tensor in group] for group in (target, streams)
             )
-            read, covariates, closed = self._read(own_target, self.layout.split(*own_streams))
+            read, covariates, closed = self._read(Scaled(*own_target), self.layout.split(*own_streams))
             forecast, response = member(read, covariates, self.rhythm)
             forecasts.append(self._finished(forecast, read, closed))
             standardised = (read.y.sinh() - read.mean) / read.sd
@@ -259,7 +284,7 @@ class SteadyEx(SteadyTraining):
         self.side_loss = RESPONSE_LOSS_WEIGHT * torch.stack(response_errors).mean()
         return torch.cat(forecasts)
 
-    def _bounded(self, target: Sequence[Tensor], streams: Streams) -> Tensor:
+    def _bounded(self, target: Scaled, streams: Streams) -> Tensor:
         """The forecast without feeds, moved towards the one with them by at most `max_shift`."""
         is_lost = streams.feeds.new_tensor(self._is_breakable).bool()[:, None, None]
         is_kept = streams.embedded.new_tensor([name in self.exo_exempt for name in self.layout.embedded])
@@ -273,23 +298,23 @@ class SteadyEx(SteadyTraining):
         reach = self.max_shift * sd[..., None].clamp(min=1)  # max(s, sd), in units of s
         return torch.where(informed.isnan(), alone, informed).clamp(alone - reach, alone + reach)
 
-    def _mean_of_members(self, target: Sequence[Tensor], streams: Streams) -> tuple[Tensor, Tensor]:
+    def _mean_of_members(self, target: Scaled, streams: Streams) -> tuple[Tensor, Tensor]:
         """The forecast, and the series' standard deviation, in units of the window's scale."""
         read, covariates, closed = self._read(target, streams)
         forecast = torch.stack([member(read, covariates, self.rhythm).forecast for member in self.members]).mean(0)
         forecast = self.in_order(self._finished(forecast, read, closed))
         if not self.loss.is_distribution_output:
-            forecast = forecast.maximum(self._lowest(target[0], target[1], read.zero)[..., None])
+            forecast = forecast.maximum(self._lowest(target, read.zero)[..., None])
         return forecast, read.sd
 
-    def _lowest(self, y: Tensor, known: Tensor, zero: Tensor) -> Tensor:
+    def _lowest(self, target: Scaled, zero: Tensor) -> Tensor:
         """Zero, or minus infinity for a target that can be below it. [B, 1]."""
         if self.non_negative is None:
-            can_be_negative = self.seen_negative | ((y < zero) & (known > 0)).any(1, keepdim=True)
+            can_be_negative = self.seen_negative | ((target.y < zero) & (target.known > 0)).any(1, keepdim=True)
             return zero.masked_fill(can_be_negative, -math.inf)
         return zero if self.non_negative else torch.full_like(zero, -math.inf)
 
-    def _read(self, target: Sequence[Tensor], streams: Streams) -> tuple[Target, Covariates, Tensor]:
+    def _read(self, target: Scaled, streams: Streams) -> tuple[Target, Covariates, Tensor]:
         """What the members read, and which steps of the horizon a flag closes, [B, H]."""
         y, known, centre, scale = target
         zero, context, rows = -centre / scale, slice(-self.context, None), slice(-self.context - self.h, None)
