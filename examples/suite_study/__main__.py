@@ -17,7 +17,7 @@ import rivals
 import tables
 import torch
 import typer
-from ablation import VARIANTS
+from ablation import FOR_BROKEN_FEEDS, FOR_CLEAN_FEEDS
 from cached_chronos import CachedChronos
 from tasks import FAULTS, Task, described_in
 
@@ -30,9 +30,12 @@ MODELS: dict[str, Callable[..., rivals.Predict]] = {
     "NHITS": rivals.nhits,
 }
 # The ablation varies the fast setting, which has one network. Name these in --models, with --validation.
-ABLATION = {cls.__name__: partial(ours.guarded, column=cls.__name__, models=[cls], fast=True) for cls in VARIANTS}
+ABLATION = {
+    cls.__name__: partial(ours.guarded, column=cls.__name__, models=[cls], fast=True)
+    for cls in (*FOR_BROKEN_FEEDS, *FOR_CLEAN_FEEDS)
+}
 READS_CHRONOS = ("Blend", "Chronos-2")
-CLEAN_ONLY = ("Blend", "SteadyEx, fast", *ABLATION)
+CLEAN_ONLY = ("Blend", "SteadyEx, fast", *(cls.__name__ for cls in FOR_CLEAN_FEEDS))
 NO_FEEDS = "no feeds"
 
 
@@ -66,16 +69,20 @@ def main(
     chronos_every: int = typer.Option(1, help="Ask Chronos-2 at every n-th origin only."),
     faults_every: int = typer.Option(1, help="The same under faults. A multiple of --chronos-every."),
     validation: bool = typer.Option(False, help="Leave the test rows out, and score the rows before them."),
+    useless_feeds: bool = typer.Option(False, help="Add four random feeds to each task."),
     max_steps: int | None = None,
     out: Path = Path("exorobust-results/suite"),
 ) -> None:
     torch.set_num_threads(1)
     CachedChronos.FOLDER = out / "chronos"
+    kept = out / (("validation" if validation else "test") + (" with useless feeds" if useless_feeds else ""))
     scores = []
     for name in tasks.split(",") if tasks else described_in(folder):
-        task = Task.read(folder, name).before_the_test() if validation else Task.read(folder, name)
+        task = Task.read(folder, name)
+        task = task.before_the_test() if validation else task
+        task = task.with_useless_feeds() if useless_feeds else task
         for model in models.split(";"):
-            file = out / ("validation" if validation else "test") / f"{name} {model}.csv"
+            file = kept / f"{name} {model}.csv"
             if not file.exists():
                 file.parent.mkdir(parents=True, exist_ok=True)
                 score(task, model, chronos_every, faults_every, max_steps).to_csv(file, index=False)

@@ -9,6 +9,10 @@ from nf_exorobust import SteadyEx
 from nf_exorobust.data.calendar import SERIES, is_supplied
 
 
+class Whole(SteadyEx):
+    pass
+
+
 class NoVariation(SteadyEx):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings, variation=0.0)
@@ -56,11 +60,22 @@ class NoRegression(SteadyEx):
             member.ridge = _ResponseAsItIs()
 
 
+class NoMuting(SteadyEx):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings | {"muted": None})
+
+
 class NoRealignment(SteadyEx):
-    def _read(self, *arguments: Any) -> Any:
-        target, covariates, closed = super()._read(*arguments)
-        nothing = type(covariates.realigned)(*map(torch.zeros_like, covariates.realigned))
-        return target, covariates._replace(realigned=nothing), closed
+    def learn_statistics(self, rows: Any) -> None:
+        super().learn_statistics(rows)
+        self.read_feeds.realign.enough_evidence.fill_(torch.inf)
 
 
-VARIANTS = (NoVariation, NoFaultTraining, NoCalendar, NoIdentity, NoShutdowns, AdamW, NoRegression, NoRealignment)
+class NoSmoothing(SteadyEx):
+    def learn_statistics(self, rows: Any) -> None:
+        super().learn_statistics(rows)
+        self.read_feeds.denoise.roughest.fill_(torch.inf)
+
+
+FOR_CLEAN_FEEDS = (NoVariation, NoCalendar, NoIdentity, NoShutdowns, AdamW, NoRegression, NoMuting)
+FOR_BROKEN_FEEDS = (Whole, NoFaultTraining, NoRealignment, NoSmoothing)

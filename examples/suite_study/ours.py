@@ -8,6 +8,8 @@ from tasks import LEVELS, Task
 
 import nf_exorobust
 
+CHOICES = ("input_size", "steps", "muted", "blend")
+
 
 def guarded(task: Task, max_steps: int | None = None, column: str = "SteadyEx", **options: Any) -> Predict:
     """One call of `fit`, and one call of `predict` for each origin."""
@@ -22,7 +24,7 @@ def guarded(task: Task, max_steps: int | None = None, column: str = "SteadyEx", 
         max_steps=max_steps,
         **options,
     )
-    print(task.name, {choice: guard.metadata["fit"][choice] for choice in ("input_size", "steps", "blend")}, flush=True)
+    print(task.name, {choice: guard.metadata["fit"][choice] for choice in CHOICES}, flush=True)
     columns = [*(f"{column}-lo-{n}" for n in reversed(LEVELS)), column, *(f"{column}-hi-{n}" for n in LEVELS)]
 
     def predict(frames: Frames) -> np.ndarray:

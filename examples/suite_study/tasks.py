@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 
 from nf_exorobust.faults import Fault, Gaussian, Misalign, Missing, corrupt
 
@@ -20,6 +21,7 @@ LEVELS = [20, 40, 60, 80]  # the intervals whose ends, with the median, are thos
 ORIGINS = 150
 MOST_HISTORY = 8000  # rows; no model here reads more
 TEST_PARTS = 5  # the test is one fifth of the shortest series
+USELESS = {"white": 0.0, "quick": 0.9, "slow": 0.99, "wandering": 0.999}  # the share of a value that the next keeps
 FAULTS: dict[str, Fault] = {"gaussian": Gaussian(), "misalign": Misalign(), "missing": Missing()}
 
 
@@ -47,6 +49,14 @@ class Task:
     def before_the_test(self) -> "Task":
         """The same task on the training rows alone. Designs are compared on this, never on the test rows."""
         return replace(self, series=[rows[: -self.test_size] for rows in self.series])
+
+    def with_useless_feeds(self) -> "Task":
+        """The same task with some random feeds, from white noise to nearly a random walk."""
+        rng, series = np.random.default_rng(0), []
+        for rows in self.series:
+            feeds = {name: lfilter([1], [1, -kept], rng.normal(size=len(rows))) for name, kept in USELESS.items()}
+            series.append(rows.assign(**feeds))
+        return replace(self, series=series, about=self.about | {"future": [*self.about["future"], *USELESS]})
 
     @property
     def h(self) -> int:

@@ -87,4 +87,5 @@ def fit(
     print(f"Saved {done['model']} in {out}: {done['series']} series, {done['rows']:,} rows at freq {done['freq']}.")
     print(f"It reads {done['input_size']:,} rows of history, and was calibrated on the last {done['val_size']:,}.")
     holes = [f"Trained around {count:,} holes in {name}." for name, count in done["holes_filled"].items()]
-    print(*holes, *advice(done["fallbacks"]), sep="\n")
+    muted = [f"SteadyEx does not read {name}, which shows no link to the target." for name in done["muted"]]
+    print(*holes, *muted, *advice(done["fallbacks"]), sep="\n")

@@ -68,6 +68,7 @@ class Recipe:
         longest_lookback: What the series' length allows a model that cannot train on padded windows.
         shortest: The fewest rows that any series is trained on.
         lookback: SteadyEx's, and `context` its context.
+        idle: The feeds that SteadyEx is not to read.
         input_size: The user's choice of lookback, if any. So are `max_steps` and `loss`.
     """
 
@@ -80,6 +81,7 @@ class Recipe:
     shortest: int
     lookback: int
     context: int
+    idle: list[str]
     members: int
     limits: Limits | None
     input_size: int | None
@@ -125,6 +127,7 @@ class Recipe:
             "context_size": self.context,
             "season_length": seasons.short,
             "long_season": seasons.long or seasons.short,
+            "muted": self.idle,
             "n_members": self.members,
             "windows_batch_size": self.members * windows_per_member(self.h),
             "start_padding_enabled": True,

@@ -15,6 +15,7 @@ from nf_exorobust.data.grid import Grid, check_zone
 from nf_exorobust.data.holdout import Holdout, long_enough
 from nf_exorobust.data.panel import Panel, read_panel
 from nf_exorobust.data.readings import read_times
+from nf_exorobust.fitting.idle import idle_feeds
 from nf_exorobust.fitting.lookback import choose_lookback, context_size
 from nf_exorobust.fitting.plan import Seasons, calendar_for, typical_length, validation_size
 from nf_exorobust.fitting.recipe import Recipe, checked_loss, model_classes
@@ -108,6 +109,7 @@ def fit(
     seasons = Seasons.of(training)
     context = context_size(training, h, seasons)
     most_steps = FAST_STEPS if fast else MOST_STEPS
+    has_steadyex = any(issubclass(cls, SteadyEx) for cls in classes.values())
     recipe = Recipe(
         h=h,
         columns=panel.roster.columns,
@@ -116,8 +118,9 @@ def fit(
         seasons=seasons,
         longest_lookback=max(2, typical_length(training) // 2),
         shortest=int(min(training.sizes.min(), panel.sizes.min())),
-        lookback=input_size or choose_lookback(validation, context, seasons),
+        lookback=input_size or (choose_lookback(validation, context, seasons) if has_steadyex else context),
         context=context,
+        idle=idle_feeds(panel, h, seasons.short, context) if has_steadyex else [],
         members=FAST_MEMBERS if fast else MEMBERS,
         limits=given_limits,
         input_size=input_size,
@@ -145,6 +148,7 @@ def fit(
         "rows": int(panel.sizes.sum()),
         "holes": _holes(panel),
         "calendar": recipe.calendar,
+        "muted": recipe.idle,
         "blend": guard.calibration.blend,
     }
     return guard

@@ -68,8 +68,9 @@ class AutoSteadyEx(_AutoExo):
     MODEL = SteadyEx
     default_config = {
         "hidden_size": tune.choice([32, 64, 128]),
-        "weight_decay": tune.loguniform(0.1, 3.0),
+        "weight_decay": tune.loguniform(0.01, 0.5),
+        "variation": tune.uniform(0.0, 1.0),
         "learning_rate": tune.loguniform(1e-3, 8e-3),
-        "max_steps": tune.choice([500, 1000, 2000]),
+        "max_steps": tune.choice([100, 250, 500, 1000]),
         "random_seed": tune.randint(1, 20),
     }

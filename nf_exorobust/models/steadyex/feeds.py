@@ -1,4 +1,4 @@
-"""What SteadyEx reads from its numeric feeds and its calendar. Nothing here is learned.
+"""What SteadyEx reads from its numeric feeds and its calendar. Nothing here has weights.
 
 K counts feeds, B windows, and T the rows of context and horizon. A lost value is NaN.
 """
@@ -13,7 +13,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from nf_exorobust.data.calendar import Part
+from nf_exorobust.data.columns import FEEDS, TARGET
 from nf_exorobust.models.layers import asinh
+from nf_exorobust.models.steadyex import delays
+from nf_exorobust.models.steadyex.history import Rhythm
+from nf_exorobust.models.steadyex.noise import Denoiser
+from nf_exorobust.models.steadyex.scaling import centre_and_scale
 
 TRAILING_ROWS = (4, 24)
 ROW_FEATURES = 5 + len(TRAILING_ROWS)  # for each feed
@@ -25,56 +30,88 @@ CHANGE_GAIN, ROUGHNESS_GAIN = 2.0, 20.0
 HARMONICS = {Part.TIME_OF_DAY: 4, Part.TIME_OF_MONTH: 2, Part.TIME_OF_YEAR: 2}
 WEEKDAYS = 7
 FLAG_GAIN = 1.5
+WINDOWS_STUDIED = 400
 
 
 class FeedFeatures(NamedTuple):
     """Of the feeds of some windows."""
 
-    values: Tensor  # cut and compressed, [K, B, T]
-    valid: Tensor  # 0 where a value is lost
     rows: Tensor  # [ROW_FEATURES * K, B, T]
-    window: Tensor  # each feed's mean, roughness and loss, and the latest row of those of the past, [feature, B]
+    window: Tensor  # each feed's mean, roughness and loss, its lateness, and the latest of past feeds, [feature, B]
+    reached: Tensor  # see `Realigned`
 
 
 class FeedReader(nn.Module):
-    """Holds the standardised feeds' range in training, so that the network is never asked far outside it."""
+    """Smooths noisy feeds, cuts them near their range in training, moves late ones back, and describes each row.
+
+    Args:
+        known_ahead: For each feed, whether it has values over the horizon.
+        breakable: For each feed, whether it may be smoothed and moved.
+        rows: Of context and horizon.
+    """
 
     landmarks: Tensor  # the lowest, the median and the highest value, [3, K]
 
-    def __init__(self, known_ahead: Sequence[bool]) -> None:
+    def __init__(self, known_ahead: Sequence[bool], breakable: Sequence[bool], rows: int) -> None:
         super().__init__()
         self.past_only = [feed for feed, is_known in enumerate(known_ahead) if not is_known]
+        self.breakable = [feed for feed, can_break in enumerate(breakable) if can_break]
         self.register_buffer("landmarks", torch.zeros(3, len(known_ahead)))
+        self.denoise = Denoiser(len(self.breakable), rows)
+        self.realign = delays.Realigner()
 
     @property
     def window_features(self) -> int:
         """The channels of `FeedFeatures.window`."""
-        return WINDOW_FEATURES * self.landmarks.shape[1] + ROW_FEATURES * len(self.past_only)
+        of_each = WINDOW_FEATURES * self.landmarks.shape[1]
+        return of_each + delays.SUMMARY_FEATURES + ROW_FEATURES * len(self.past_only)
 
-    def learn(self, standardised: Tensor) -> None:
-        """From all the training rows, [R, K]."""
-        for feed, values in enumerate(standardised.T.cpu().numpy()):
+    def learn(self, standardised: Tensor, rhythm: Rhythm) -> None:
+        """From all the training rows of the target and the feeds, [R, 1 + K]."""
+        for feed, values in enumerate(standardised[:, FEEDS].T.cpu().numpy()):
             if len(real := values[np.isfinite(values)]):
                 self.landmarks[:, feed] = torch.from_numpy(np.quantile(real, [0, 0.5, 1]))
 
-    def forward(self, x: Tensor, h: int) -> FeedFeatures:
-        """From the standardised feeds, [K, B, T]."""
-        lowest, median, highest = self.landmarks[..., None, None]
+        windows = _spread_windows(standardised.to(self.landmarks), rhythm.context + rhythm.h)
+        x = self._same_before_and_after_the_origin(windows[FEEDS], rhythm.h)
+        self.denoise.learn(x[self.breakable])
+        y = windows[TARGET, :, : rhythm.context]
+        centre, scale = centre_and_scale(y, y.new_zeros(1), y.new_ones(1))
+        y = asinh((y - centre) / scale)
+        x, valid = (part[self.breakable] for part in self._compressed(x))
+        self.realign.learn(x, valid, y.nan_to_num(0.0), y.isfinite().to(y), rhythm)
+
+    def forward(self, x: Tensor, y: Tensor, known: Tensor, rhythm: Rhythm) -> FeedFeatures:
+        """From the standardised feeds [K, B, T], and the compressed target and its mask [B, C]."""
+        h, breakable = rhythm.h, self.breakable
         x = self._same_before_and_after_the_origin(x, h)
-        valid = 1 - x.isnan().to(x.dtype)
-        x = x.nan_to_num(0.0)
-        bends = x.diff(n=2).abs().mean(-1)  # noise shows in these, so they are taken before the values are cut
-        x = torch.minimum(torch.maximum(x, lowest - RANGE_MARGIN), highest + RANGE_MARGIN) * valid
-        side_of_median = torch.tanh(MEDIAN_SHARPNESS * (x - median)) * valid
-        x = NEARLY_LINEAR * asinh(x / NEARLY_LINEAR)
-        changes = F.pad(CHANGE_GAIN * x.diff() * valid[..., 1:] * valid[..., :-1], (1, 1))
-        since_last, to_next = changes[..., :-1], changes[..., 1:]
-        rows = torch.cat([x, valid - 1, side_of_median, since_last, to_next, *_trailing_means(x)])
+        bends = x.nan_to_num(0.0).diff(n=2).abs().mean(-1)  # taken first, so that the network knows of the noise
+        x[breakable] = self.denoise(x[breakable])
+        x, valid = self._compressed(x)
+        realigned = self.realign(x[breakable], valid[breakable], y, known, rhythm)
+        x[breakable] = realigned.values
+        rows = self._describe_rows(x, valid)
 
         mean = x[..., :-h].sum(-1) / valid[..., :-h].sum(-1).clamp(min=1)
         roughness = (ROUGHNESS_GAIN * bends.clamp(max=ROUGHNESS_GAIN)).log1p() - 1
+        lost_ahead = valid[..., -h:].mean(-1) - 1
         latest = rows[..., -1].unflatten(0, (ROW_FEATURES, len(x)))[:, self.past_only].flatten(0, 1)
-        return FeedFeatures(x, valid, rows, torch.cat([mean, roughness, valid[..., -h:].mean(-1) - 1, latest]))
+        return FeedFeatures(
+            rows, torch.cat([mean, roughness, lost_ahead, realigned.summary, latest]), realigned.reached
+        )
+
+    def _compressed(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The values, with 0 for those that are lost, and which are not."""
+        lowest, _, highest = self.landmarks[..., None, None]
+        valid = 1 - x.isnan().to(x.dtype)
+        return _compress(x.nan_to_num(0.0).clamp(lowest - RANGE_MARGIN, highest + RANGE_MARGIN)) * valid, valid
+
+    def _describe_rows(self, x: Tensor, valid: Tensor) -> Tensor:
+        _, median, _ = _compress(self.landmarks[..., None, None])
+        side_of_median = torch.tanh(MEDIAN_SHARPNESS * (x - median)) * valid
+        changes = F.pad(CHANGE_GAIN * x.diff() * valid[..., 1:] * valid[..., :-1], (1, 1))
+        since_last, to_next = changes[..., :-1], changes[..., 1:]
+        return torch.cat([x, valid - 1, side_of_median, since_last, to_next, *_trailing_means(x)])
 
     def _same_before_and_after_the_origin(self, x: Tensor, h: int) -> Tensor:
         """What is fitted on the context must hold over the horizon.
@@ -86,6 +123,16 @@ class FeedReader(nn.Module):
         x[self.past_only] = F.pad(x[self.past_only][..., :-h], (h, 0), value=math.nan)
         is_lost = x[..., -h:].isnan().sum(-1, keepdim=True) > h / 2
         return x.masked_fill_(is_lost, math.nan)
+
+
+def _compress(x: Tensor) -> Tensor:
+    return NEARLY_LINEAR * asinh(x / NEARLY_LINEAR)
+
+
+def _spread_windows(table: Tensor, rows: int) -> Tensor:
+    """Some windows from all over the `table` [R, column], as [column, B, rows]. A short table is padded."""
+    padded = F.pad(table.T, (max(0, rows - len(table)), 0), value=math.nan)
+    return padded.unfold(1, rows, max(1, len(table) // WINDOWS_STUDIED))
 
 
 def _trailing_means(x: Tensor) -> list[Tensor]:

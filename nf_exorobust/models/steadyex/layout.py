@@ -30,7 +30,7 @@ class Layout:
         future: The numeric columns of the future stream.
         past: Those of the historical stream.
         static: Those of the static stream.
-        feeds: The numeric feeds that are not the calendar, each once.
+        feeds: The numeric feeds that are neither the calendar nor muted, each once.
         calendar: The calendar's columns, and what each holds.
         embedded: The feed behind each embedded channel, the future stream's first.
     """
@@ -53,7 +53,7 @@ class Layout:
         categoricals = [*model.futr_cat_exog_list, *model.hist_cat_exog_list]
         tables = [*model.futr_cat_embeddings, *model.hist_cat_embeddings]
         embedded = [name for name, table in zip(categoricals, tables, strict=True) for _ in range(table.embedding_dim)]
-        feeds = [name for name in dict.fromkeys([*future, *past]) if name not in calendar]
+        feeds = [name for name in dict.fromkeys([*future, *past]) if name not in [*calendar, *model.muted]]
         return cls(future, past, static, feeds, calendar, embedded)
 
     @property

@@ -12,23 +12,25 @@ from torch import Tensor, nn
 from nf_exorobust._upstream import Batch, saved_tensor_names
 from nf_exorobust.data.calendar import SERIES
 from nf_exorobust.data.columns import FEEDS, TARGET
+from nf_exorobust.data.frames import listed
 from nf_exorobust.data.seasons import find_season
 from nf_exorobust.detection import Timing
 from nf_exorobust.models.layers import asinh
+from nf_exorobust.models.spectral_loss import SpectralMAE
 from nf_exorobust.models.steadyex import feeds as feed_features
 from nf_exorobust.models.steadyex import identity, variation, version_1
-from nf_exorobust.models.steadyex.delays import realign
 from nf_exorobust.models.steadyex.history import Rhythm, read_history
 from nf_exorobust.models.steadyex.layout import Layout, Streams
 from nf_exorobust.models.steadyex.mask import FeedMask
 from nf_exorobust.models.steadyex.network import Covariates, Member, Target
 from nf_exorobust.models.steadyex.scaling import Moments, StaticScaler, centre_and_scale, learn_moments, series_moments
 from nf_exorobust.models.steadyex.shutdowns import Shutdowns
-from nf_exorobust.models.steadyex.training import SteadyTraining, damaged, windows_per_member
+from nf_exorobust.models.steadyex.training import SteadyTraining, damaged, rows_before_context, windows_per_member
 from nf_exorobust.training.statistics import ColumnStatistics, TrainingRows
 
 CONTEXT_HORIZONS, LEAST_CONTEXT = 8, 192  # the default context
 DAYS_IN_A_WEEK = 7
+BATCHES_WITHOUT_FIT = 2  # with no calendar, the forecast without feeds takes more windows to learn
 HORIZONS_WITH_A_CALENDAR, HORIZONS_WITHOUT = 2, 7  # that the trunk reads; with no calendar they must show the weekday
 OUTPUT_LIMIT = 8  # on the compressed scale
 INITIAL_SPREAD = 0.33  # of the quantiles, on the compressed scale
@@ -67,12 +69,14 @@ class SteadyEx(SteadyTraining):
         non_negative: Whether forecasts stop at zero. By default they do if the target has never been below it.
         variation: How strongly training windows are varied, from 0 to 1. By default more, the fewer the rows.
         series: The names of the series, if the static column "@series" holds each one's place here, from 1.
+        muted: Numeric feeds that are accepted but not read.
         **kwargs: See `ExoModel`.
     """
 
     EXOGENOUS_STAT = True
     EXOGENOUS_CAT = True
-    DEFAULTS = {"exo_faults": 0.4, "learning_rate": 4e-3, "max_steps": 500, "inference_windows_batch_size": 128}
+    DEFAULT_LOSS = SpectralMAE
+    DEFAULTS = {"exo_faults": 0.5, "learning_rate": 4e-3, "max_steps": 500, "inference_windows_batch_size": 128}
 
     seasons: Tensor
     seen_negative: Tensor
@@ -88,18 +92,20 @@ class SteadyEx(SteadyTraining):
         weight_decay: float | None = None,
         long_season: int | None = None,
         context_size: int | None = None,
-        n_members: int = 3,
+        n_members: int = 2,
         non_negative: bool | None = None,
         variation: float | None = None,
         series: Sequence[str] | None = None,
+        muted: Sequence[str] | None = None,
         **kwargs: Any,
     ) -> None:
         if isinstance(h, int) and h > 0:  # the base class reports any other
-            kwargs.setdefault("windows_batch_size", n_members * windows_per_member(h))
+            kwargs.setdefault("windows_batch_size", n_members * BATCHES_WITHOUT_FIT * windows_per_member(h))
         super().__init__(h=h, input_size=input_size, weight_decay=weight_decay, **kwargs)
         self.season_length, self.long_season, self.max_shift = season_length, long_season, max_shift
         self.non_negative, self.variation, self.series = non_negative, variation, list(series or [])
         self.context = min(self.input_size, context_size or max(CONTEXT_HORIZONS * h, LEAST_CONTEXT))
+        self.muted = listed(muted)
         self.layout = layout = Layout.of(self)
         self._check_arguments(n_members)
 
@@ -108,7 +114,8 @@ class SteadyEx(SteadyTraining):
         self.statistics = ColumnStatistics(1 + len(layout.feeds))
         self.identities = identity.Identities(len(self.series), 1 + len(layout.feeds))
         self.static_scaler = StaticScaler(len(layout.plain_static))
-        self.read_feeds = feed_features.FeedReader([name in layout.future for name in layout.feeds])
+        known_ahead = [name in layout.future for name in layout.feeds]
+        self.read_feeds = feed_features.FeedReader(known_ahead, self._is_breakable, self.context + h)
         self.shutdowns = Shutdowns(len(layout.feeds))
         self.mask = FeedMask(len(self.breakable), self.context)
         self.register_buffer("seasons", torch.tensor([1, 1]))
@@ -128,6 +135,8 @@ class SteadyEx(SteadyTraining):
                 "max_shift and n_members must be positive, and variation between 0 and 1; "
                 f"got {self.max_shift}, {n_members} and {self.variation}."
             )
+        if unknown := [name for name in self.muted if name not in self.numeric_feeds]:
+            raise ValueError(f"muted names {unknown}, but the numeric feeds are {self.numeric_feeds}.")
         if bool(self.series) != (SERIES in self.layout.static):
             raise ValueError(f"series and the static column {SERIES!r} go together. Give both, or neither.")
 
@@ -170,7 +179,7 @@ class SteadyEx(SteadyTraining):
     def learn_statistics(self, rows: TrainingRows) -> None:
         static = rows.static(self.layout.static)
         codes = self.layout.codes(static, self.layout.static).long().tolist()
-        self.read_feeds.learn(learn_moments(rows.series, codes, self.statistics, self.identities))
+        standardised = learn_moments(rows.series, codes, self.statistics, self.identities)
         self.static_scaler.learn(rows.static(self.layout.plain_static))
         together = torch.cat(rows.series)
         self.shutdowns.learn(together[:, TARGET], together[:, FEEDS])
@@ -180,6 +189,7 @@ class SteadyEx(SteadyTraining):
         short = self.season_length or find_season(targets, self.input_size) or min(self.h, self.input_size)
         week = DAYS_IN_A_WEEK * short
         self.seasons.copy_(torch.tensor([short, self.long_season or (week if week <= self.input_size else short)]))
+        self.read_feeds.learn(standardised, self.rhythm)
         if self.breakable:
             at = [self.numeric_feeds.index(name) for name in self.breakable]
             feeds = [values[:, FEEDS][:, at] for values in rows.series]
@@ -195,28 +205,29 @@ class SteadyEx(SteadyTraining):
         masked = table[..., columns.get_loc("available_mask")] == 0
         y = table[..., y_idx].masked_fill(masked, math.nan)
         at = [columns.get_loc(name) for name in self.numeric_feeds]
-        feeds = self._with_nan_where_lost(table[..., at], masked)
+        last = slice(-self.context - self.h - rows_before_context(self), None)  # older feed values are not read
+        feeds = self._with_nan_where_lost(table[:, last, at], masked[:, last])
 
-        context = slice(self.input_size - self.context, self.input_size)
+        context, rows = slice(self.input_size - self.context, self.input_size), slice(-self.context - self.h, None)
         codes = y.new_zeros(len(y))
         if self.series:
             codes = self.layout.codes(windows["static"], list(windows["static_cols"]))
-        moments = self._moments(y[:, context], feeds[:, context.start :].permute(2, 0, 1), codes)
+        moments = self._moments(y[:, context], feeds[:, rows].permute(2, 0, 1), codes)
         if self.training:
             y = self._vary(windows, y, feeds, moments)
         elif self.checks_feeds and self.breakable:
-            checked = feeds[:, context.start :, self._is_breakable]
-            feeds[:, context.start :, self._is_breakable] = checked.masked_fill(self.suspect(checked.mT).mT, math.nan)
-        table[..., at] = feeds
+            checked = feeds[:, rows, self._is_breakable]
+            feeds[:, rows, self._is_breakable] = checked.masked_fill(self.suspect(checked.mT).mT, math.nan)
+        table[:, last, at] = feeds
 
         self._scale_by_window(windows, y_idx, y, masked, centre_and_scale(y[:, context], *moments.of_target))
         return windows
 
     def _with_nan_where_lost(self, feeds: Tensor, masked: Tensor) -> Tensor:
-        """For the raw feeds [W, L + H, K], and the rows [W, L + H] whose target is masked."""
+        """For the last rows of the raw feeds [W, T, K], and which of them [W, T] have a masked target."""
         is_padding = masked[..., None] & (feeds == 0)
         feeds = feeds.masked_fill(feeds.isinf() | is_padding, math.nan)
-        feeds[:, self.input_size :, self.read_feeds.past_only] = math.nan
+        feeds[:, -self.h :, self.read_feeds.past_only] = math.nan
         return feeds
 
     def _scale_by_window(
@@ -239,7 +250,7 @@ class SteadyEx(SteadyTraining):
         return series_moments(y, feeds, self.identities.checked(codes), self.statistics, self.identities)
 
     def _vary(self, windows: Batch, y: Tensor, feeds: Tensor, moments: Moments) -> Tensor:
-        """For training: damage the `feeds` [W, L + H, K] in place, and return a varied target."""
+        """For training: damage the `feeds` [W, T, K] in place, and return a varied target."""
         strength = variation.strengths_by_member(self.variation_strength, len(y), len(self.members)).to(y)
         if self.breakable and self.fault_share:
             mean, sd = (stat[:, None, FEEDS][..., self._is_breakable] for stat in moments)
@@ -330,13 +341,14 @@ class SteadyEx(SteadyTraining):
         mean, sd = moments.of_target
         history = read_history(y, known, self.rhythm)
         read = Target(y[:, context], known[:, context], history, (mean - centre) / scale, sd / scale, zero)
-        feeds = self.read_feeds(moments.standardised(streams.feeds[..., rows]), self.h)
+        standardised = moments.standardised(streams.feeds[..., rows])
+        feeds = self.read_feeds(standardised, read.y.detach(), read.known, self.rhythm)
         calendar = feed_features.read_calendar(streams.calendar[..., rows], list(self.layout.calendar.values()))
         static = [self.static_scaler(streams.static), streams.embedded_static, self.identities.vectors[codes]]
         covariates = Covariates(
             rows=torch.cat([feeds.rows, *calendar, streams.embedded[..., rows]]),
             window=torch.cat([feeds.window, torch.cat(static, dim=1).T]),
-            realigned=realign(feeds.values, feeds.valid, read.y.detach(), read.known, self.rhythm),
+            reached=feeds.reached,
         )
         return read, covariates, closed
 

@@ -10,15 +10,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from nf_exorobust.models.layers import asinh
-from nf_exorobust.models.steadyex import delays, response
 from nf_exorobust.models.steadyex import history as past
+from nf_exorobust.models.steadyex import response
 from nf_exorobust.models.steadyex.history import History, Rhythm, fading, last_levels, profiles
 from nf_exorobust.models.steadyex.response import Dense, Encoder, Encoding, WindowRidge
 
 FITS = len(response.MEMORIES)
 RESIDUAL_PROFILES = len(past.CYCLES_AVERAGED[0])
 WHOLE_FORECASTS = 2 * past.PROFILES + past.LEVELS + past.MEDIANS + FITS + past.LEVELS + 2
-ADJUSTMENTS = len(past.SLOPE_MEMORIES) + past.LEVELS + RESIDUAL_PROFILES + delays.FORECASTS
+ADJUSTMENTS = len(past.SLOPE_MEMORIES) + past.LEVELS + RESIDUAL_PROFILES
 CANDIDATES = WHOLE_FORECASTS + ADJUSTMENTS
 SEASONAL_SHARE = 0.6  # of the forecast that an untrained member gives; the window's regression has the rest
 
@@ -27,8 +27,7 @@ SUMMARY_FEATURES = past.LEVELS * (past.PROFILES + RESIDUAL_PROFILES + 1 + FITS +
 POINTS_PER_HORIZON, FEWEST_PAST_ROWS = 24, 16  # of the curves that the trunk reads
 ERROR_FLOOR = 0.03  # window scales
 FARTHEST_ZERO = 4.0  # on the compressed scale
-STEP_CODE, LEAD_FEATURES, CARRIED = 4, 4, 8  # channels
-DROPOUT = 0.2
+STEP_CODE, LEAD_FEATURES, CARRIED = 8, 4, 8  # channels
 
 # Weights of about the same size move at about the same speed. These factors set what is learned first: the plain
 # mix of forecasts, then the correction, and last how the mix varies. So a short training gives a simple model.
@@ -51,7 +50,7 @@ class Covariates(NamedTuple):
 
     rows: Tensor  # [feature, B, T]
     window: Tensor  # [feature, B]
-    realigned: delays.Realigned
+    reached: Tensor  # 0 on the steps that late feeds have not reached, [1, B, H]
 
 
 class Output(NamedTuple):
@@ -101,8 +100,9 @@ class Member(nn.Module):
         self.ridge = WindowRidge()
 
         curves = 2 * (self.past_points + self.future_points)
-        self.read_window = Dense(SUMMARY_FEATURES + delays.SUMMARY_FEATURES + window_features + curves, width)
-        self.block = nn.Sequential(nn.SiLU(), Dense(width, width), nn.SiLU(), nn.Dropout(DROPOUT), Dense(width, width))
+        self.read_window = Dense(SUMMARY_FEATURES + window_features + curves, width)
+        self.dropout = nn.Dropout(0.0)  # each training sets the rate
+        self.block = nn.Sequential(nn.SiLU(), Dense(width, width), nn.SiLU(), self.dropout, Dense(width, width))
         self.context = Dense(width, head_width)
         self.step_codes = Dense(width, STEP_CODE * rhythm.h, gain=0.5)
 
@@ -127,13 +127,13 @@ class Member(nn.Module):
     def forward(self, target: Target, covariates: Covariates, rhythm: Rhythm) -> Output:
         encoding = self.encoder(covariates.rows, covariates.window)
         regression = self._regress(target, encoding, rhythm)
-        start, candidates = _candidates(target, regression, covariates.realigned)
+        start, candidates = _candidates(target, regression)
         window = self._trunk(target, regression, covariates, rhythm)
         horizon = slice(-rhythm.h, None)
         per_step = [
             candidates,
             target.history.profiles.exists - 1,
-            covariates.realigned.reached,
+            covariates.reached,
             encoding.hidden[..., horizon],
         ]
         gates, corrections = self._head(window, [*per_step, covariates.rows[..., horizon]])
@@ -165,9 +165,9 @@ class Member(nn.Module):
         recent = torch.stack([target.y[:, -self.past_rows :], regression.residuals[-1, :, -self.past_rows :]])
         coming = torch.stack([regression.fits[-1], target.history.profiles.ahead[-1]])
         curves = [_thinned(recent, self.past_points), _thinned(coming, self.future_points)]
-        summaries = [*_summary(target, regression, rhythm), covariates.realigned.summary, covariates.window]
+        summaries = [*_summary(target, regression, rhythm), covariates.window]
         hidden = self.read_window(torch.cat([*summaries, *curves]))
-        return F.dropout(hidden + self.block(hidden), DROPOUT, self.training)
+        return self.dropout(hidden + self.block(hidden))
 
     def _head(self, window: Tensor, per_step: list[Tensor]) -> tuple[Tensor, Tensor]:
         """Changes to the candidates' weights [CANDIDATES, B, H], and a correction to each output [outputs, B, H]."""
@@ -182,7 +182,7 @@ class Member(nn.Module):
         return gates, corrections
 
 
-def _candidates(target: Target, regression: Regression, realigned: delays.Realigned) -> tuple[Tensor, Tensor]:
+def _candidates(target: Target, regression: Regression) -> tuple[Tensor, Tensor]:
     """The forecast to start from [B, H], and the directions in which to move from it [CANDIDATES, B, H]."""
     history, h = target.history, regression.response.shape[1]
     start = SEASONAL_SHARE * history.seasonal.mean(0) + (1 - SEASONAL_SHARE) * regression.fits.mean(0)
@@ -190,7 +190,7 @@ def _candidates(target: Target, regression: Regression, realigned: delays.Realig
     towards_zero = 0.5 * _compressed_zero(target).expand(-1, h)
     with_response = [regression.response[None], regression.response + response_offsets, regression.fits]
     whole = torch.cat([history.seasonal, history.flat, *with_response, towards_zero[None]])
-    return start, torch.cat([whole - start, history.trends, fit_offsets, regression.profiles.ahead, realigned.changes])
+    return start, torch.cat([whole - start, history.trends, fit_offsets, regression.profiles.ahead])
 
 
 def _summary(target: Target, regression: Regression, rhythm: Rhythm) -> list[Tensor]:

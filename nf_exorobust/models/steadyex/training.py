@@ -22,6 +22,7 @@ FEWEST_WINDOWS, MOST_WINDOWS = 16, 96
 WEIGHT_DECAY = 0.05
 MATRIX_PACE = 2.0  # Muon's learning rate over AdamW's
 WARM_UP_STEPS = 20
+MOST_DROPOUT = 0.3  # at the full strength of variation
 STRANGER_SHARE = 0.1  # of training windows whose series is not named, so that new series can be served
 # Stale and frozen stretches are masked before the network sees them. A flag that is stuck at its mean is not.
 FAULT_MENU = (*((fault, weight) for fault, weight in MENU if fault.kind not in ("stale", "frozen")), (Missing(), 1))
@@ -32,10 +33,15 @@ def windows_per_member(h: int) -> int:
     return min(max(TARGETS_PER_STEP // h, FEWEST_WINDOWS), MOST_WINDOWS)
 
 
+def rows_before_context(model: Any) -> int:
+    """The most that a fault in training reads."""
+    return max(0, menu_reach(FAULT_MENU, model.h, model.context))
+
+
 def damaged(feeds: Tensor, mean: Tensor, sd: Tensor, model: Any) -> Tensor:
-    """The context and horizon of the raw `feeds` [W, L + H, K], with a fault in some of the windows."""
+    """The context and horizon of the raw `feeds` [W, T, K], with a fault in some of the windows."""
     rows = model.context + model.h
-    wanted = rows + menu_reach(FAULT_MENU, model.h, model.context)
+    wanted = rows + rows_before_context(model)
     # A delay reads rows from before the context. Where the lookback has none, its first row stands in.
     read = feeds[:, torch.arange(feeds.shape[1] - wanted, feeds.shape[1]).clamp(min=0)]
     context = Context(model.h, model.context, model.breakable, mean, sd)
@@ -59,6 +65,8 @@ class SteadyTraining(ChecksFeeds, loadable=False):
         real_rows = sum(int(values[:, 0].isfinite().sum()) for values in rows.series)
         chosen = self.variation
         self.variation_strength = variation.strength_for(max(real_rows, 1)) if chosen is None else chosen
+        for member in self.members:
+            member.dropout.p = MOST_DROPOUT * self.variation_strength
 
     def hide_some_identities(self, windows: Batch) -> None:
         """Give some training windows the code of an unknown series."""

@@ -1,0 +1,74 @@
+"""Find the feeds that show no link to the target. A network would only learn their accidents.
+
+Changes are compared, not levels: any two series that wander look related. Where in doubt, a feed is kept.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.fft import irfft, next_fast_len, rfft
+
+from nf_exorobust.data.columns import TARGET
+from nf_exorobust.data.panel import Panel
+
+SIGNIFICANT_AT_ONCE, SIGNIFICANT_LATER = 2.7, 4.0  # standard errors; many delays are tried, so they need more
+FEWEST_DELAYS = 24  # rows
+SLOW_CHANGE = 8  # rows, for data with no season
+MEMORY = 3  # of changes over n rows, in multiples of n
+LARGEST_CHANGE = 5.0  # standard deviations
+
+
+class Changes(NamedTuple):
+    """Of one column, over all series. Each is standardised, and 0 where it is not known."""
+
+    plain: np.ndarray
+    of_square: np.ndarray  # shows a U-shaped link, such as that of load with temperature
+    size: np.ndarray  # shows a link whose sign varies
+    known: np.ndarray
+
+
+def idle_feeds(panel: Panel, h: int, season: int | None, context: int) -> list[str]:
+    """Among the numeric feeds that are not trusted."""
+    columns, series = panel.roster.columns, panel.real_rows()
+    idle = [name for name in columns.breakable if name not in columns.categories]
+    delays = max(context, h, FEWEST_DELAYS)
+    for rows in sorted({1, season or 1, SLOW_CHANGE}):
+        target = _changes([values[TARGET] for values in series], rows)
+        feeds = {name: _changes([values[columns.names.index(name)] for values in series], rows) for name in idle}
+        idle = [name for name, feed in feeds.items() if not _is_linked(feed, target, MEMORY * rows, delays)]
+    return idle
+
+
+def _changes(series: list[np.ndarray], rows: int) -> Changes:
+    levels = [_standardised(values.astype(float)) for values in series]
+    plain, of_square = (
+        _standardised(np.concatenate([x[rows:] ** power - x[:-rows] ** power for x in levels])) for power in (1, 2)
+    )
+    views = (plain, of_square, _standardised(np.abs(plain)))
+    cut = [np.nan_to_num(view).clip(-LARGEST_CHANGE, LARGEST_CHANGE) for view in views]
+    return Changes(*cut, known=np.isfinite(plain))
+
+
+def _standardised(values: np.ndarray) -> np.ndarray:
+    real = values[np.isfinite(values)]
+    return (values - real.mean()) / (real.std() or 1.0) if len(real) else values
+
+
+def _is_linked(feed: Changes, target: Changes, memory: int, delays: int) -> bool:
+    rows = int((feed.known & target.known).sum())
+    if not rows:
+        return True
+    for x, y in [(feed.plain, target.plain), (feed.of_square, target.plain), (feed.size, target.size)]:
+        # Bartlett's formula: changes that overlap are worth fewer independent rows.
+        together = _products(x, x, memory) * _products(y, y, memory)
+        variance = (together[0] + max(0.0, 2 * together[1:].sum())) * rows / (feed.known.sum() * target.known.sum())
+        at_once, *later = np.abs(_products(x, y, delays))
+        if at_once > SIGNIFICANT_AT_ONCE * np.sqrt(variance) or max(later) > SIGNIFICANT_LATER * np.sqrt(variance):
+            return True
+    return False
+
+
+def _products(x: np.ndarray, y: np.ndarray, delays: int) -> np.ndarray:
+    """The sum of x[t] * y[t + delay], for each delay from 0 to `delays`."""
+    size = next_fast_len(len(x) + delays + 1, real=True)
+    return irfft(rfft(x, size).conj() * rfft(y, size), size)[: delays + 1]
