@@ -10,12 +10,24 @@ import torch
 import typer
 from neuralforecast import NeuralForecast
 
-from nf_exorobust import Dataset, FeedGuard, ModelSpec, SteadyEx, audit, faults, load_dataset, synthetic_market
+from nf_exorobust import (
+    Chronos,
+    Dataset,
+    FeedGuard,
+    ModelSpec,
+    SteadyEx,
+    audit,
+    faults,
+    fit,
+    load_dataset,
+    synthetic_market,
+)
 from nf_exorobust.study.models import nhits
 from nf_exorobust.training.quiet import quiet
 
 TWENTY_FAULTS = ["paper", "real", faults.sweep("gaussian", [0.1, 0.25, 0.5, 2.0, 4.0])]
 SPECS = [ModelSpec(SteadyEx, max_steps=2), nhits("NHITS", max_steps=2)]  # the weights do not change the time
+CHRONOS_DAYS, CHRONOS_SERIES = 87, 16
 
 
 def seconds(call: Callable[[], object], runs: int) -> float:
@@ -33,15 +45,32 @@ def fitted(spec: ModelSpec, data: Dataset, df: pd.DataFrame, val_size: int) -> N
     return nf
 
 
+def history_and_future(df: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    future = df.groupby("unique_id").tail(24).drop(columns="y")
+    return df.drop(future.index), future
+
+
 def predict(spec: ModelSpec, days: int, n_series: int, runs: int) -> tuple[float, float]:
     data = synthetic_market(days, n_series)
-    future = data.df.groupby("unique_id").tail(24).drop(columns="y")
-    history = data.df.drop(future.index)
+    history, future = history_and_future(data.df)
     nf = fitted(spec, data, history, val_size=96)
     guard = FeedGuard(nf).calibrate(history, level=[80], progress=lambda *_: None)
     return seconds(lambda: guard.predict(history, future), runs), seconds(
         lambda: nf.predict(history, futr_df=future), runs
     )
+
+
+def against_chronos(n_series: int) -> tuple[float, float]:
+    """Chronos-2 forecasts a few of the series, and its time is scaled up to all of them."""
+    data = synthetic_market(CHRONOS_DAYS, n_series)
+    history, future = history_and_future(data.df)
+    guard = fit(history, 24, data.feeds, max_steps=2, progress=lambda *_: None)
+    sample = data.df["unique_id"].unique()[:CHRONOS_SERIES]
+    few, ahead = (frame[frame["unique_id"].isin(sample)] for frame in (history, future))
+    nf = NeuralForecast([Chronos(24, 2048, dtype="bfloat16", futr_exog_list=data.feeds)], "h")
+    nf.fit(few)
+    theirs = seconds(lambda: nf.predict(few, futr_df=ahead), runs=3) * n_series / len(sample)
+    return seconds(lambda: guard.predict(history, future), runs=3), theirs
 
 
 def audit_20_faults(spec: ModelSpec, data: Dataset, runs: int) -> tuple[float, float]:
@@ -72,6 +101,10 @@ def main(threads: int = torch.get_num_threads(), small: bool = False) -> None:
             with quiet():
                 ours, stock = case(spec)
             print(f"{name:22} {spec.name:9} {ours:8.4f} s against {stock:8.4f} s: {stock / ours:.2f} times", flush=True)
+    if not small:
+        with quiet():
+            ours, theirs = against_chronos(1000)
+        print(f"1,000 series after fit: {ours:.2f} s against {theirs:.0f} s for Chronos-2: {theirs / ours:.0f} times")
 
 
 if __name__ == "__main__":

@@ -85,8 +85,8 @@ class Case:
             else self.stock_fit()
         )
 
-    def fit_steadyex(self, ours: bool) -> Call | None:  # four steps to NHITS's five, as their defaults have it
-        spec = ModelSpec(SteadyEx, max_steps=max(1, self.steps * 4 // 5))
+    def fit_steadyex(self, ours: bool) -> Call | None:  # one step to NHITS's two, as their defaults have it
+        spec = ModelSpec(SteadyEx, max_steps=max(1, self.steps // 2))
         return (lambda: self.fitted(spec, self.train)) if ours else self.stock_fit()
 
     def predict(self, ours: bool) -> Call:
@@ -154,7 +154,7 @@ def main(
     shapes: str = ";".join(SHAPES),
     features: str = ",".join([*FEATURES, "start_up", "grid"]),
     steps: int = 20,
-    grid_steps: int = 800,
+    grid_steps: int = 500,
 ) -> None:
     torch.set_num_threads(1)
     chosen = features.split(",")

@@ -92,13 +92,14 @@ class FeedGuard:
 
         Args:
             df: Healthy history, including such rows: the validation rows of the fit, or later ones. It may have holes.
-            level: The intervals that `predict` gives by default. It can give any other too.
+            level: The intervals that `predict` gives by default, if not those set before. It can give any other too.
             static_df: Static covariates, if the models read any and `df` does not hold them.
             test_size: Last rows of each series to backtest on. By default all that follow the training rows.
             held_out: Validation and test rows of the fit. Needed only for a loaded stock model, which forgets them.
             progress: Called with the steps done and their total. By default a long calibration shows a bar.
         """
-        levels, frame = checked_levels(level), to_pandas(df)
+        levels = self.level if level is None else checked_levels(level)
+        frame = to_pandas(df)
         static = None if static_df is None else to_pandas(static_df, "static_df")
         if self._calibration is None:
             grid, stored_static = fitted_grid(self.forecaster, frame, self.timezone), None

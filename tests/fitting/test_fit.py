@@ -137,6 +137,11 @@ def test_a_long_training_starts_again_for_a_series_that_it_has_not_met(monkeypat
     assert restarted.nf.models[0].identities.checked(torch.tensor([1.0, 2.0])).tolist() == [1, 2]
 
 
+def test_calibrating_again_keeps_the_intervals():
+    df = daily(noise(300))
+    assert "SteadyEx-lo-80" in fit(df, 7, **BRIEF).calibrate(df).predict(df)[0]
+
+
 def test_feed_holes_reach_the_model_as_holes():
     df = market(30)
     df.loc[100:400, "wind"] = np.nan

@@ -17,11 +17,15 @@ from nf_exorobust.models.steadyex.response import Dense, Encoder, Encoding, Wind
 
 FITS = len(response.MEMORIES)
 RESIDUAL_PROFILES = len(past.CYCLES_AVERAGED[0])
-WHOLE_FORECASTS = 2 * past.PROFILES + past.LEVELS + past.MEDIANS + FITS + past.LEVELS + 2
+# The candidates. Whole forecasts come from the target alone, or with the response; adjustments are added to them.
+FROM_TARGET = 2 * past.PROFILES + past.LEVELS + past.MEDIANS + 1  # the last is the way to zero
+WITH_RESPONSE = 1 + past.LEVELS + FITS  # as it is, moved to each last level, and as each regression fits it
 ADJUSTMENTS = len(past.SLOPE_MEMORIES) + past.LEVELS + RESIDUAL_PROFILES
-CANDIDATES = WHOLE_FORECASTS + ADJUSTMENTS
+CANDIDATES = FROM_TARGET + WITH_RESPONSE + ADJUSTMENTS
 SEASONAL_SHARE = 0.6  # of the forecast that an untrained member gives; the window's regression has the rest
 
+STEADIEST = -1  # among the fits: the one with the longest memory
+RESPONSE = 0  # among the residuals, which then go on with those of the fits
 ERROR_SIZES, REGIME_FEATURES = 4, 4
 SUMMARY_FEATURES = past.LEVELS * (past.PROFILES + RESIDUAL_PROFILES + 1 + FITS + 1) + ERROR_SIZES + REGIME_FEATURES
 POINTS_PER_HORIZON, FEWEST_PAST_ROWS = 24, 16  # of the curves that the trunk reads
@@ -106,7 +110,8 @@ class Member(nn.Module):
         self.context = Dense(width, head_width)
         self.step_codes = Dense(width, STEP_CODE * rhythm.h, gain=0.5)
 
-        step_features = CANDIDATES + past.PROFILES + 1 + response.WIDTH + row_features + LEAD_FEATURES + STEP_CODE
+        what_is_known = past.PROFILES + 1  # whether each profile exists, and whether late feeds reach the step
+        step_features = CANDIDATES + what_is_known + response.WIDTH + row_features + LEAD_FEATURES + STEP_CODE
         self.read_step = Dense(step_features, head_width)
         self.carried = min(CARRIED, head_width)
         self.hidden = Dense(head_width + 2 * self.carried, head_width)
@@ -157,13 +162,13 @@ class Member(nn.Module):
             fits=ahead[1:],
             residuals=residuals,
             levels=last_levels(residuals, target.known, rhythm.span),
-            profiles=profiles(residuals[-1], target.known, (rhythm.short,), rhythm),
+            profiles=profiles(residuals[STEADIEST], target.known, (rhythm.short,), rhythm),
         )
 
     def _trunk(self, target: Target, regression: Regression, covariates: Covariates, rhythm: Rhythm) -> Tensor:
         """[width, B]."""
-        recent = torch.stack([target.y[:, -self.past_rows :], regression.residuals[-1, :, -self.past_rows :]])
-        coming = torch.stack([regression.fits[-1], target.history.profiles.ahead[-1]])
+        recent = torch.stack([target.y[:, -self.past_rows :], regression.residuals[STEADIEST, :, -self.past_rows :]])
+        coming = torch.stack([regression.fits[STEADIEST], target.history.profiles.ahead[-1]])
         curves = [_thinned(recent, self.past_points), _thinned(coming, self.future_points)]
         summaries = [*_summary(target, regression, rhythm), covariates.window]
         hidden = self.read_window(torch.cat([*summaries, *curves]))
@@ -186,16 +191,17 @@ def _candidates(target: Target, regression: Regression) -> tuple[Tensor, Tensor]
     """The forecast to start from [B, H], and the directions in which to move from it [CANDIDATES, B, H]."""
     history, h = target.history, regression.response.shape[1]
     start = SEASONAL_SHARE * history.seasonal.mean(0) + (1 - SEASONAL_SHARE) * regression.fits.mean(0)
-    response_offsets, *_, fit_offsets = regression.levels.mT[..., None].expand(-1, -1, -1, h)
+    offsets = regression.levels.mT[..., None].expand(-1, -1, -1, h)
     towards_zero = 0.5 * _compressed_zero(target).expand(-1, h)
-    with_response = [regression.response[None], regression.response + response_offsets, regression.fits]
+    with_response = [regression.response[None], regression.response + offsets[RESPONSE], regression.fits]
     whole = torch.cat([history.seasonal, history.flat, *with_response, towards_zero[None]])
-    return start, torch.cat([whole - start, history.trends, fit_offsets, regression.profiles.ahead])
+    return start, torch.cat([whole - start, history.trends, offsets[STEADIEST], regression.profiles.ahead])
 
 
 def _summary(target: Target, regression: Regression, rhythm: Rhythm) -> list[Tensor]:
     """SUMMARY_FEATURES rows of B values: the last levels, how well the context is explained, and the regime."""
-    history, (of_response, *_, of_fit) = target.history, regression.residuals.abs()
+    history = target.history
+    of_response, of_fit = regression.residuals[RESPONSE].abs(), regression.residuals[STEADIEST].abs()
     levels = torch.cat([history.profiles.anomaly, regression.profiles.anomaly, regression.levels, history.levels[None]])
     rows_known = target.known.sum(1).clamp(min=1)
     errors = [
