@@ -51,8 +51,12 @@ class Encoder(nn.Module):
         self.out = Dense(WIDTH, 1 + REGRESSORS)
 
     def forward(self, rows: Tensor, window: Tensor) -> Encoding:
-        hidden = F.silu(self.read_rows(rows) + self.read_window(window)[..., None])
-        hidden = hidden + F.silu(self.hidden(hidden))
+        # These are the largest tensors, and making one costs more than the arithmetic. So most steps are in place.
+        in_place = not torch.is_grad_enabled()
+        start = (self.read_window(window) + self.read_rows.bias).repeat_interleave(rows.shape[-1], dim=1)
+        first = F.silu(start.addmm_(self.read_rows.weight, rows.flatten(1)), inplace=in_place)
+        second = torch.addmm(self.hidden.bias, self.hidden.weight, first)
+        hidden = F.silu(second, inplace=in_place).add_(first).unflatten(1, rows.shape[1:])
         response, regressors = self.out(hidden).split([1, REGRESSORS])
         return Encoding(hidden, response.squeeze(0), regressors)
 
