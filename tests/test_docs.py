@@ -14,7 +14,9 @@ import nf_exorobust
 from nf_exorobust._upstream import BaseModel
 from nf_exorobust.cli import app
 from nf_exorobust.evaluation import grid
+from nf_exorobust.fitting import steps
 from nf_exorobust.models import chronos
+from nf_exorobust.serving import calibrating
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -32,6 +34,8 @@ def _short_fits_in_this_process(monkeypatch):
             finish(number, trial.run(datasets[trial.dataset]))
 
     monkeypatch.setattr(BaseModel, "fit", short_fit)
+    monkeypatch.setattr(steps, "MEMBERS", 1)
+    monkeypatch.setattr(calibrating, "MOST_WINDOWS", 50)
     monkeypatch.setattr(grid, "run_on_ray", no_ray)
 
 
@@ -66,10 +70,7 @@ def test_demo():
         ("boundex_pipeline", "--rows 2000", "tightness"),
         ("nhits_dropout", "--rows 2000", "NHITS+faults"),
         ("benchmark_epf", "--markets DE --step-size 500", "BoundEx+dropout"),
-        ("steadyex_study", "stress --markets DE --step-size 500", "partial_total"),
-        ("steadyex_study", "lookback --markets DE --step-size 500", "L=672"),
-        ("steadyex_study", "intervals --markets DE --step-size 500", "coverage"),
-        ("steadyex_study", "domains --step-size 500", "stallion"),
+        ("stress_study", "--markets DE --step-size 500", "partial_total"),
         (
             "guard_study",
             "--markets DE --models NHITS,LightGBM,Chronos-2 --max-steps 2 --chronos {chronos}",
@@ -96,8 +97,8 @@ def test_the_suite_study(data_dir, monkeypatch, capsys, tiny_chronos):
     monkeypatch.setattr(chronos, "_pipeline", lambda _, *options: pipeline(str(tiny_chronos), *options))
     monkeypatch.syspath_prepend(ROOT / "examples/suite_study")
     monkeypatch.setattr("tasks.ORIGINS", 3)
-    models = "SteadyEx;Blend;Chronos-2;LightGBM;NHITS;NoCalendar;NoIdentity;NoRegression;NoRealignment"
-    options = ["--tasks", "orange_juice", "--max-steps", "2", "--models", models]
+    models = "SteadyEx;Blend;Chronos-2;LightGBM;NHITS;NoIdentity;NoRegression;NoRealignment"
+    options = ["--tasks", "orange_juice", "--max-steps", "2", "--models", models, "--useless-feeds"]
     monkeypatch.setattr(sys, "argv", ["suite_study", str(data_dir / "suite"), *options])
     monkeypatch.setattr("torch.set_num_threads", lambda _: None)
     with pytest.raises(SystemExit) as stopped:
