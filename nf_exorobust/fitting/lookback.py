@@ -1,5 +1,7 @@
 """Choose how far back SteadyEx reads. A linear mix of its simple forecasts stands in for a whole training."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -27,12 +29,18 @@ def context_size(training: Panel, h: int, seasons: Seasons) -> int:
 
 
 def choose_lookback(validation: Holdout, context: int, seasons: Seasons) -> int:
-    """The context, or enough rows for some cycles of the longest season, whichever does best on `validation`."""
+    """The context, or enough rows for some cycles of the longest season, whichever does best on `validation`.
+
+    Where that is shorter than a season, earlier rows make one up, or a peak in December would count for nothing.
+    """
+    rows_in_a_season = min(seasons.long or seasons.short or 0, int(validation.panel.sizes.min()) - 1)
+    scored = replace(validation, test_size=max(validation.test_size, rows_in_a_season))
     best, least_error = context, np.inf
     for rows in _candidates(context, seasons, typical_length(validation.before)):
         held = seasons.within(rows)
         short = held.short or min(validation.h, rows)
-        error = _error_of_linear_mix(validation, Rhythm(rows, context, validation.h, short, held.long or short))
+        rhythm = Rhythm(rows, context, validation.h, short, held.long or short)
+        error = _error_of_linear_mix(validation, scored, rhythm)
         if error < WORTH_MORE_ROWS * least_error:
             best, least_error = rows, error
     return best
@@ -46,16 +54,16 @@ def _candidates(context: int, seasons: Seasons, length: int) -> list[int]:
     return [context, *(rows for rows in lookbacks if rows > context)]
 
 
-def _error_of_linear_mix(validation: Holdout, rhythm: Rhythm) -> float:
-    """Fitted on windows of the training rows, and scored on the validation rows."""
+def _error_of_linear_mix(validation: Holdout, scored: Holdout, rhythm: Rhythm) -> float:
+    """Fitted on windows of the training rows, and tried on those of `scored`. It has too few weights to overfit."""
     training, rng, count = validation.before, np.random.default_rng(0), max(1, TARGETS_SAMPLED // rhythm.h)
     rows = rng.permutation(training.sizes.sum())[:count]
     forecasts, truth = _simple_forecasts(training, training.series[rows], training.positions[rows], validation, rhythm)
     gram = forecasts.T @ forecasts + RIDGE * max(len(truth), 1) * torch.eye(forecasts.shape[1])
     weights = torch.linalg.solve(gram, forecasts.T @ truth)
 
-    windows = rng.permutation(validation.origins.size)[:count]
-    series, origins = windows // validation.n_windows, validation.origins.ravel()[windows]
+    windows = rng.permutation(scored.origins.size)[:count]
+    series, origins = windows // scored.n_windows, scored.origins.ravel()[windows]
     forecasts, truth = _simple_forecasts(validation.panel, series, origins, validation, rhythm)
     return float((forecasts @ weights - truth).abs().mean())
 

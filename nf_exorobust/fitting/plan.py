@@ -50,7 +50,7 @@ def typical_length(panel: Panel) -> int:
 def validation_size(panel: Panel, h: int, chosen: int | None) -> int:
     """The last rows of each series, on which choices are made and the guard is calibrated."""
     length = typical_length(panel)
-    needed = rows_needed(h, int((panel.sizes >= length).sum()))
+    needed = rows_needed(h, panel.sizes[panel.sizes >= length])
     rows = chosen or max(needed, min(int(VALIDATION_SHARE * length), MOST_VALIDATION_HORIZONS * h))
     if rows < needed or length - rows < FEWEST_ROWS_OF_HISTORY + h:
         raise ValueError(
@@ -75,6 +75,14 @@ def calendar_for(training: Panel, region: str | None) -> list[CalendarColumn]:
     zone = grid.zone or getattr(roster.zone, "key", None) or getattr(roster.zone, "zone", None) or ""
     holidays = [CalendarColumn(part, zone, region) for part in HOLIDAY_LEADS] if region else []
     return [*(CalendarColumn(part, zone) for part in parts), *holidays]
+
+
+def has_unjudged_events(calendar: list[CalendarColumn], grid: Grid, val_size: int) -> bool:
+    """Whether the calendar has events of the year, and the validation rows are too few to hold them all."""
+    if not any(column.part is Part.TIME_OF_YEAR or column.part in HOLIDAY_LEADS for column in calendar):
+        return False
+    rows_per_day = grid.seasons[0] if grid.within_a_day and grid.seasons else 1
+    return val_size / rows_per_day * days_per_row(grid) < DAYS_IN_A_YEAR
 
 
 def _cycles(grid: Grid, years: float) -> list[Part]:

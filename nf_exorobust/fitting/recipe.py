@@ -68,7 +68,8 @@ class Recipe:
         longest_lookback: What the series' length allows a model that cannot train on padded windows.
         shortest: The fewest rows that any series is trained on.
         lookback: SteadyEx's, and `context` its context.
-        idle: The feeds that SteadyEx is not to read.
+        muted: The feeds that SteadyEx is not to read.
+        fewest_steps: Before which the validation rows may not stop SteadyEx.
         input_size: The user's choice of lookback, if any. So are `max_steps` and `loss`.
     """
 
@@ -81,8 +82,9 @@ class Recipe:
     shortest: int
     lookback: int
     context: int
-    idle: list[str]
+    muted: list[str]
     members: int
+    fewest_steps: int
     limits: Limits | None
     input_size: int | None
     max_steps: int | None
@@ -127,7 +129,7 @@ class Recipe:
             "context_size": self.context,
             "season_length": seasons.short,
             "long_season": seasons.long or seasons.short,
-            "muted": self.idle,
+            "muted": self.muted,
             "n_members": self.members,
             "windows_batch_size": self.members * windows_per_member(self.h),
             "start_padding_enabled": True,

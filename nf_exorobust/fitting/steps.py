@@ -15,11 +15,11 @@ from nf_exorobust.data.grid import Grid, check_zone
 from nf_exorobust.data.holdout import Holdout, long_enough
 from nf_exorobust.data.panel import Panel, read_panel
 from nf_exorobust.data.readings import read_times
-from nf_exorobust.fitting.idle import idle_feeds
 from nf_exorobust.fitting.lookback import choose_lookback, context_size
-from nf_exorobust.fitting.plan import Seasons, calendar_for, typical_length, validation_size
+from nf_exorobust.fitting.muting import feeds_to_mute
+from nf_exorobust.fitting.plan import Seasons, calendar_for, has_unjudged_events, typical_length, validation_size
 from nf_exorobust.fitting.recipe import Recipe, checked_loss, model_classes
-from nf_exorobust.fitting.stopping import CHECKS
+from nf_exorobust.fitting.stopping import CHECKS, STEPS_FOR_RARE_EVENTS
 from nf_exorobust.fitting.trainer import Trainer
 from nf_exorobust.models import SteadyEx
 from nf_exorobust.serving import FeedGuard
@@ -108,20 +108,22 @@ def fit(
     training = validation.before
     seasons = Seasons.of(training)
     context = context_size(training, h, seasons)
+    calendar = calendar_for(training, region)
     most_steps = FAST_STEPS if fast else MOST_STEPS
     has_steadyex = any(issubclass(cls, SteadyEx) for cls in classes.values())
     recipe = Recipe(
         h=h,
         columns=panel.roster.columns,
-        calendar=[column.name for column in calendar_for(training, region)],
+        calendar=[column.name for column in calendar],
         series=panel.roster.labels.tolist(),
         seasons=seasons,
         longest_lookback=max(2, typical_length(training) // 2),
         shortest=int(min(training.sizes.min(), panel.sizes.min())),
         lookback=input_size or (choose_lookback(validation, context, seasons) if has_steadyex else context),
         context=context,
-        idle=idle_feeds(panel, h, seasons.short, context) if has_steadyex else [],
+        muted=feeds_to_mute(panel, h, seasons.short, context) if has_steadyex else [],
         members=FAST_MEMBERS if fast else MEMBERS,
+        fewest_steps=STEPS_FOR_RARE_EVENTS if has_unjudged_events(calendar, panel.roster.grid, val_size) else 0,
         limits=given_limits,
         input_size=input_size,
         max_steps=max_steps,
@@ -148,7 +150,7 @@ def fit(
         "rows": int(panel.sizes.sum()),
         "holes": _holes(panel),
         "calendar": recipe.calendar,
-        "muted": recipe.idle,
+        "muted": recipe.muted,
         "blend": guard.calibration.blend,
     }
     return guard

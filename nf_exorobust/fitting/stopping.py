@@ -14,6 +14,8 @@ CHECKS = (25, 50, 100, 175, 275, 400, 550, 750, 1000)  # steps
 WINDOWS_SCORED = 400
 CLEAR_GAIN = 0.005  # a share of the error
 PATIENT_UNTIL = 100  # steps; early checks are cheap, and their errors are erratic
+EARLY_HANDICAP = 1.03  # on the errors of those checks: a network that young has learned nothing rare
+STEPS_FOR_RARE_EVENTS = 175
 
 
 class StopAtBest(Callback):
@@ -24,20 +26,21 @@ class StopAtBest(Callback):
         steps: Those of the best check.
     """
 
-    def __init__(self, validation: Holdout, twin: NeuralForecaster) -> None:
+    def __init__(self, validation: Holdout, twin: NeuralForecaster, fewest_steps: int) -> None:
         chosen = np.random.default_rng(0).permutation(validation.origins.size)[:WINDOWS_SCORED]
         self.validation, self.twin = validation, twin
         self.series, self.origins = chosen // validation.n_windows, validation.origins.ravel()[chosen]
+        self.checks = [step for step in CHECKS if step >= fewest_steps]
         self.steps, self.error = 0, np.inf
         self.weights: dict[str, Any] = {}
 
     def on_train_batch_end(self, trainer: Any, model: Any, *_: Any) -> None:
         step = trainer.global_step
-        if step not in CHECKS and step != trainer.max_steps:
+        if step not in self.checks and step != trainer.max_steps:
             return
         with model.averaged():
             weights = copy.deepcopy(model.state_dict())
-        error = self._error(weights)
+        error = self._error(weights) * (EARLY_HANDICAP if step < PATIENT_UNTIL else 1)
         if step >= PATIENT_UNTIL and not error < (1 - CLEAR_GAIN) * self.error:
             trainer.should_stop = True
         if error < self.error or not self.weights:

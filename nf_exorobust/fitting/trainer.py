@@ -58,7 +58,9 @@ class Trainer:
             self._train(nf, rows)
             return Trained(nf, 0 if isinstance(model, Chronos) else model.max_steps)
         twin = self._alone(model)  # it forecasts, so that the model in training is left alone
-        stopper = StopAtBest(self.validation, NeuralForecaster(twin, (twin.models[0].eval(),)))
+        stopper = StopAtBest(
+            self.validation, NeuralForecaster(twin, (twin.models[0].eval(),)), self.recipe.fewest_steps
+        )
         self._train(nf, rows, [stopper])
         return Trained(nf, stopper.steps)
 

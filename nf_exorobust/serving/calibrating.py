@@ -28,6 +28,7 @@ from nf_exorobust.serving.rehearsal import ENOUGH_WINDOWS, rehearse
 from nf_exorobust.serving.stage import Stage
 
 MIN_WINDOWS, MIN_HORIZONS = 20, 3  # over all series
+MIN_WINDOWS_IF_SHORT = 5
 MOST_WINDOWS = 2000  # for a panel, in which every series would like a few
 COSTLY_WINDOWS = 40
 
@@ -39,9 +40,12 @@ class Wishes(NamedTuple):
     blend: bool
 
 
-def rows_needed(h: int, n_series: int) -> int:
-    """The fewest unseen rows of each series that calibration accepts."""
-    return max(h - 1 + math.ceil(MIN_WINDOWS / n_series), h * math.ceil(MIN_HORIZONS / n_series))
+def rows_needed(h: int, lengths: np.ndarray) -> int:
+    """The fewest unseen rows of each series that calibration accepts. Short series keep two thirds for training."""
+    n_series = len(lengths)
+    wanted = max(h - 1 + math.ceil(MIN_WINDOWS / n_series), h * math.ceil(MIN_HORIZONS / n_series))
+    least = h - 1 + math.ceil(MIN_WINDOWS_IF_SHORT / n_series)
+    return max(least, min(wanted, int(lengths.max()) // 3))
 
 
 def fitted_grid(forecaster: Forecaster, df: pd.DataFrame, zone: str | None = None) -> Grid:
@@ -129,7 +133,7 @@ def _holdout(
 ) -> Holdout:
     h, input_size, n_series = timing.h, forecaster.needs.input_size, len(panel.sizes)
     test_size = unseen_rows(panel, trained, input_size) if test_size is None else test_size
-    if test_size < (needed := rows_needed(h, n_series)):
+    if test_size < (needed := rows_needed(h, panel.sizes)):
         raise ValueError(
             f"Calibration needs at least {needed} rows of each series that the models did not train on, and df has "
             f"{test_size}. Fit with val_size={needed} or more, or add later rows. For a loaded stock model, which "

@@ -132,7 +132,7 @@ class FeedGuard:
         They are the served ones, which were `trained` on those rows, unless only the earlier ones have enough left.
         """
         needs = self.forecaster.needs
-        wanted = test_size or rows_needed(needs.h, len(panel.sizes))
+        wanted = test_size or rows_needed(needs.h, panel.sizes)
         if self.earlier is None or unseen_rows(panel, trained, needs.input_size) >= wanted:
             return self.forecaster, trained
         return self.earlier, self.earlier.trained()

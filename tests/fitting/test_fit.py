@@ -137,6 +137,32 @@ def test_a_long_training_starts_again_for_a_series_that_it_has_not_met(monkeypat
     assert restarted.nf.models[0].identities.checked(torch.tensor([1.0, 2.0])).tolist() == [1, 2]
 
 
+@pytest.mark.parametrize(("rows", "h"), [(36, 6), (48, 12)])
+def test_a_few_years_of_months_keep_their_season(rows, h):
+    ds = pd.date_range("2020-07-01", periods=rows + h, freq="MS")
+    df = pd.DataFrame({"unique_id": "a", "ds": ds, "y": 100 + 60 * (ds.month == 12) + noise(rows + h)})
+    forecast, _ = fit(df[:rows], h, fast=True).predict(df[:rows])
+    assert np.abs(forecast["SteadyEx"].to_numpy() - df["y"][rows:]).max() < 15
+
+
+def test_a_yearly_peak_outside_the_validation_rows_still_counts(monkeypatch):
+    monkeypatch.setattr(steps_module, "STEPS_FOR_RARE_EVENTS", 50)
+    monkeypatch.setattr(steps_module, "FAST_STEPS", 50)
+    monkeypatch.setattr(stopping.StopAtBest, "_error", lambda *_: 1.0)  # no check is better than the first
+    df = daily(100 + noise(1064), start="2021-01-01")
+    df["y"] += 80 * (df["ds"].dt.month == 12)
+    chosen = fit(df, 14, fast=True).metadata["fit"]
+    assert chosen["input_size"]["SteadyEx"] > 364 and chosen["steps"]["SteadyEx"] == 50
+
+
+def test_a_planned_price_beyond_those_seen_still_moves_the_forecast():
+    price = np.random.default_rng(0).choice([9.5, 10, 10.5], 307)
+    df = daily(300 - 20 * price + noise(307), price=price)
+    guard = fit(df[:300], 7, ["price"], trusted=["price"], fast=True, max_steps=30)
+    low, lower = (guard.predict(df[:300], df[300:].assign(price=plan))[0]["SteadyEx"].mean() for plan in (9, 8))
+    assert lower > low + 2
+
+
 def test_calibrating_again_keeps_the_intervals():
     df = daily(noise(300))
     assert "SteadyEx-lo-80" in fit(df, 7, **BRIEF).calibrate(df).predict(df)[0]

@@ -1,4 +1,4 @@
-"""Are a window's feeds late? A linear regression at each delay says so, and then they are moved back.
+"""Are a window's feeds late? A linear regression at each delay says so, and then they are moved back together.
 
 K counts feeds, B windows, C the rows of context, H the horizon, and T both. The feeds are 0 where they are lost.
 """
@@ -13,8 +13,7 @@ from torch.nn import functional as F
 from nf_exorobust.models.steadyex.history import Rhythm
 
 MAX_DELAY = 24  # rows
-RIDGE = 0.05
-VARIANCE_FLOOR = 0.01
+RIDGE, VARIANCE_FLOOR = 0.05, 0.01  # saved models of every version forecast through `regress`, so these are fixed
 STEP_GAIN, EVIDENCE_GAIN = 2, 3
 LEAST_EVIDENCE = 0.1  # in shares of the target's variance, summed over the views
 FALSE_ALARMS = 0.01  # the share of healthy training windows that would be moved
@@ -34,6 +33,7 @@ class Realigned(NamedTuple):
     """The feeds of some windows, moved back where they were late."""
 
     values: Tensor  # [K, B, T]
+    valid: Tensor
     reached: Tensor  # 0 on the steps whose values have not come yet, [1, B, H]
     summary: Tensor  # how well the feeds fit as they came, the delay, and its evidence, [SUMMARY_FEATURES, B]
 
@@ -58,7 +58,7 @@ class Realigner(nn.Module):
         delay = found.delay * (found.evidence > self.enough_evidence)
         reached = torch.arange(rhythm.h, device=y.device) + delay < rhythm.h
         summary = torch.cat([found.explained, 2 * delay / MAX_DELAY, EVIDENCE_GAIN * found.evidence], dim=1)
-        return Realigned(_moved_back(x, delay, _season(rhythm)) * valid, reached[None].to(y), summary.T)
+        return Realigned(*_moved_back(x, valid, delay, _season(rhythm)), reached[None].to(y), summary.T)
 
 
 def _season(rhythm: Rhythm) -> int:
@@ -100,10 +100,13 @@ def _views(values: Tensor, valid: Tensor, rhythm: Rhythm) -> Tensor:
     return torch.stack([(values - total / count.clamp(min=1)) * valid, change(_season(rhythm)), STEP_GAIN * change(1)])
 
 
-def _moved_back(x: Tensor, delay: Tensor, season: int) -> Tensor:
-    """Rows that have not come yet repeat the last season, with part of the latest change from it."""
+def _moved_back(x: Tensor, valid: Tensor, delay: Tensor, season: int) -> tuple[Tensor, Tensor]:
+    """The values and their validity. Rows that have not come yet repeat the last season, with part of its change."""
     size = x.shape[-1]
     rows = torch.arange(size, device=x.device) + delay
     seasons_back = (rows - size).clamp(min=-1) // season + 1
-    anomaly = x[..., -1, None] - x[..., -1 - season, None]
-    return x.gather(2, (rows - season * seasons_back).expand_as(x)) + ANOMALY_KEPT * anomaly * (seasons_back > 0)
+    source = (rows - season * seasons_back).expand_as(x)
+    last, season_before = (..., -1, None), (..., -1 - season, None)
+    anomaly = (x[last] - x[season_before]) * valid[last] * valid[season_before]
+    moved_valid = valid.gather(2, source)
+    return (x.gather(2, source) + ANOMALY_KEPT * anomaly * (seasons_back > 0)) * moved_valid, moved_valid

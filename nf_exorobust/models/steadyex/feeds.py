@@ -24,6 +24,7 @@ TRAILING_ROWS = (4, 24)
 ROW_FEATURES = 5 + len(TRAILING_ROWS)  # for each feed
 WINDOW_FEATURES = 3
 RANGE_MARGIN = 0.5  # standard deviations beyond the training values, at which a feed is cut
+TRUSTED_MARGIN = 8.0  # a planned price may go where none has gone before
 NEARLY_LINEAR = 2.0  # standard deviations, beyond which a value is compressed
 MEDIAN_SHARPNESS = 3.0  # so that a little rain differs clearly from none
 CHANGE_GAIN, ROUGHNESS_GAIN = 2.0, 20.0
@@ -56,6 +57,7 @@ class FeedReader(nn.Module):
         super().__init__()
         self.past_only = [feed for feed, is_known in enumerate(known_ahead) if not is_known]
         self.breakable = [feed for feed, can_break in enumerate(breakable) if can_break]
+        self.movable = [feed for feed in self.breakable if known_ahead[feed]]  # the others are read late on purpose
         self.register_buffer("landmarks", torch.zeros(3, len(known_ahead)))
         self.denoise = Denoiser(len(self.breakable), rows)
         self.realign = delays.Realigner()
@@ -66,30 +68,34 @@ class FeedReader(nn.Module):
         of_each = WINDOW_FEATURES * self.landmarks.shape[1]
         return of_each + delays.SUMMARY_FEATURES + ROW_FEATURES * len(self.past_only)
 
-    def learn(self, standardised: Tensor, rhythm: Rhythm) -> None:
-        """From all the training rows of the target and the feeds, [R, 1 + K]."""
-        for feed, values in enumerate(standardised[:, FEEDS].T.cpu().numpy()):
+    def learn(self, series: Sequence[Tensor], rhythm: Rhythm) -> None:
+        """From each series' standardised training rows of the target and the feeds, [rows, 1 + K]."""
+        for feed, values in enumerate(torch.cat(list(series))[:, FEEDS].T.cpu().numpy()):
             if len(real := values[np.isfinite(values)]):
                 self.landmarks[:, feed] = torch.from_numpy(np.quantile(real, [0, 0.5, 1]))
 
-        windows = _spread_windows(standardised.to(self.landmarks), rhythm.context + rhythm.h)
+        wanted = math.ceil(WINDOWS_STUDIED / len(series))
+        by_series = [_spread_windows(rows, rhythm.context + rhythm.h, wanted) for rows in series]
+        windows = torch.cat(by_series, dim=1).to(self.landmarks)
         x = self._same_before_and_after_the_origin(windows[FEEDS], rhythm.h)
-        self.denoise.learn(x[self.breakable])
-        y = windows[TARGET, :, : rhythm.context]
+        self.denoise.learn(x[self.breakable], [part.shape[1] for part in by_series])
+
+        some = slice(None, None, max(1, x.shape[1] // WINDOWS_STUDIED))
+        y = windows[TARGET, some, : rhythm.context]
         centre, scale = centre_and_scale(y, y.new_zeros(1), y.new_ones(1))
         y = asinh((y - centre) / scale)
-        x, valid = (part[self.breakable] for part in self._compressed(x))
+        x, valid = (part[self.movable] for part in self._cut_and_compressed(x[:, some]))
         self.realign.learn(x, valid, y.nan_to_num(0.0), y.isfinite().to(y), rhythm)
 
     def forward(self, x: Tensor, y: Tensor, known: Tensor, rhythm: Rhythm) -> FeedFeatures:
         """From the standardised feeds [K, B, T], and the compressed target and its mask [B, C]."""
-        h, breakable = rhythm.h, self.breakable
+        h, breakable, movable = rhythm.h, self.breakable, self.movable
         x = self._same_before_and_after_the_origin(x, h)
         bends = x.nan_to_num(0.0).diff(n=2).abs().mean(-1)  # taken first, so that the network knows of the noise
         x[breakable] = self.denoise(x[breakable])
-        x, valid = self._compressed(x)
-        realigned = self.realign(x[breakable], valid[breakable], y, known, rhythm)
-        x[breakable] = realigned.values
+        x, valid = self._cut_and_compressed(x)
+        realigned = self.realign(x[movable], valid[movable], y, known, rhythm)
+        x[movable], valid[movable] = realigned.values, realigned.valid
         rows = self._describe_rows(x, valid)
 
         mean = x[..., :-h].sum(-1) / valid[..., :-h].sum(-1).clamp(min=1)
@@ -100,11 +106,13 @@ class FeedReader(nn.Module):
             rows, torch.cat([mean, roughness, lost_ahead, realigned.summary, latest]), realigned.reached
         )
 
-    def _compressed(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The values, with 0 for those that are lost, and which are not."""
+    def _cut_and_compressed(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The values, with 0 for those that are lost, and their validity."""
         lowest, _, highest = self.landmarks[..., None, None]
         valid = 1 - x.isnan().to(x.dtype)
-        return _compress(x.nan_to_num(0.0).clamp(lowest - RANGE_MARGIN, highest + RANGE_MARGIN)) * valid, valid
+        margin = torch.full_like(lowest, TRUSTED_MARGIN)
+        margin[self.breakable] = RANGE_MARGIN
+        return _compress(x.nan_to_num(0.0).clamp(lowest - margin, highest + margin)) * valid, valid
 
     def _describe_rows(self, x: Tensor, valid: Tensor) -> Tensor:
         _, median, _ = _compress(self.landmarks[..., None, None])
@@ -129,10 +137,10 @@ def _compress(x: Tensor) -> Tensor:
     return NEARLY_LINEAR * asinh(x / NEARLY_LINEAR)
 
 
-def _spread_windows(table: Tensor, rows: int) -> Tensor:
-    """Some windows from all over the `table` [R, column], as [column, B, rows]. A short table is padded."""
+def _spread_windows(table: Tensor, rows: int, wanted: int) -> Tensor:
+    """About so many windows from all over the `table` [R, column], as [column, B, rows]. A short table is padded."""
     padded = F.pad(table.T, (max(0, rows - len(table)), 0), value=math.nan)
-    return padded.unfold(1, rows, max(1, len(table) // WINDOWS_STUDIED))
+    return padded.unfold(1, rows, max(1, len(table) // wanted))
 
 
 def _trailing_means(x: Tensor) -> list[Tensor]:

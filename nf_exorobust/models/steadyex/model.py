@@ -30,7 +30,7 @@ from nf_exorobust.training.statistics import ColumnStatistics, TrainingRows
 
 CONTEXT_HORIZONS, LEAST_CONTEXT = 8, 192  # the default context
 DAYS_IN_A_WEEK = 7
-BATCHES_WITHOUT_FIT = 2  # with no calendar, the forecast without feeds takes more windows to learn
+DEFAULT_BATCH_FACTOR = 2  # over the batch of `fit`, whose calendar makes the forecast without feeds easier to learn
 HORIZONS_WITH_A_CALENDAR, HORIZONS_WITHOUT = 2, 7  # that the trunk reads; with no calendar they must show the weekday
 OUTPUT_LIMIT = 8  # on the compressed scale
 INITIAL_SPREAD = 0.33  # of the quantiles, on the compressed scale
@@ -100,7 +100,7 @@ class SteadyEx(SteadyTraining):
         **kwargs: Any,
     ) -> None:
         if isinstance(h, int) and h > 0:  # the base class reports any other
-            kwargs.setdefault("windows_batch_size", n_members * BATCHES_WITHOUT_FIT * windows_per_member(h))
+            kwargs.setdefault("windows_batch_size", n_members * DEFAULT_BATCH_FACTOR * windows_per_member(h))
         super().__init__(h=h, input_size=input_size, weight_decay=weight_decay, **kwargs)
         self.season_length, self.long_season, self.max_shift = season_length, long_season, max_shift
         self.non_negative, self.variation, self.series = non_negative, variation, list(series or [])
@@ -135,8 +135,9 @@ class SteadyEx(SteadyTraining):
                 "max_shift and n_members must be positive, and variation between 0 and 1; "
                 f"got {self.max_shift}, {n_members} and {self.variation}."
             )
-        if unknown := [name for name in self.muted if name not in self.numeric_feeds]:
-            raise ValueError(f"muted names {unknown}, but the numeric feeds are {self.numeric_feeds}.")
+        numeric = [name for name in [*self.layout.future, *self.layout.past] if name not in self.layout.calendar]
+        if unknown := [name for name in self.muted if name not in numeric]:
+            raise ValueError(f"muted names {unknown}, but the numeric feeds are {numeric}.")
         if bool(self.series) != (SERIES in self.layout.static):
             raise ValueError(f"series and the static column {SERIES!r} go together. Give both, or neither.")
 
@@ -183,7 +184,7 @@ class SteadyEx(SteadyTraining):
         self.static_scaler.learn(rows.static(self.layout.plain_static))
         together = torch.cat(rows.series)
         self.shutdowns.learn(together[:, TARGET], together[:, FEEDS])
-        self.seen_negative.fill_(False)
+        self.seen_negative.fill_(False)  # `meet_training_rows` then looks at these rows
 
         targets = [values[:, TARGET].cpu().numpy() for values in rows.series]
         short = self.season_length or find_season(targets, self.input_size) or min(self.h, self.input_size)

@@ -1,4 +1,4 @@
-"""Is a window's feed noisier than it ever was in training? Then a Wiener filter takes the noise out.
+"""Is a window's feed much noisier than it was in training? Then a Wiener filter takes the noise out.
 
 K counts feeds, B windows, and T the rows of context and horizon. The feeds are standardised, and NaN is no value.
 """
@@ -25,11 +25,14 @@ class Denoiser(nn.Module):
         self.register_buffer("power", torch.ones(feeds, rows + 1))
         self.register_buffer("roughest", torch.full((feeds,), math.inf))
 
-    def learn(self, x: Tensor) -> None:
-        """From windows of the training rows, [K, B, T]."""
-        if x.numel():
-            self.power.copy_(_spectrum(x - x.nanmean(-1, keepdim=True)).abs().square().mean(1))
-            self.roughest.copy_(_roughness(x).nanquantile(1 - ROUGHEST_SHARE, dim=1))
+    def learn(self, x: Tensor, windows_by_series: list[int]) -> None:
+        """From windows of the training rows [K, B, T], series after series. The roughest series sets the limit."""
+        if not x.numel():
+            return
+        self.power.copy_(torch.stack([_power(feed) for feed in x]))
+        by_series = _roughness(x).split(windows_by_series, dim=1)
+        limits = torch.stack([roughness.nanquantile(1 - ROUGHEST_SHARE, dim=1) for roughness in by_series])
+        self.roughest.copy_(limits.nan_to_num(0.0).amax(0))
 
     def forward(self, x: Tensor) -> Tensor:
         """[K, B, T], with the noisy feeds smoothed."""
@@ -48,6 +51,11 @@ class Denoiser(nn.Module):
 def _roughness(x: Tensor) -> Tensor:
     """The median size of a second difference. Showers and promotions barely move it, and noise does."""
     return x.diff(n=2).abs().nanmedian(-1).values
+
+
+def _power(x: Tensor) -> Tensor:
+    """The mean over one feed's windows [B, T], at each frequency."""
+    return _spectrum(x - x.nanmean(-1, keepdim=True)).abs().square().mean(0)
 
 
 def _spectrum(x: Tensor) -> Tensor:

@@ -51,8 +51,8 @@ def series_moments(
 
 def learn_moments(
     series: Sequence[Tensor], codes: Sequence[int], statistics: ColumnStatistics, identities: Identities
-) -> Tensor:
-    """Learn them from each series' training rows [T, 1 + K]. Returns all those rows, standardised."""
+) -> list[Tensor]:
+    """Learn them from each series' training rows [T, 1 + K]. Returns those rows, standardised."""
     statistics.fit(list(series))
     usual = Summary(*statistics.table.to(series[0]))
     identities.learn(codes, series, usual.sd_per_level)
@@ -62,7 +62,7 @@ def learn_moments(
         y, feeds = rows[None, :, TARGET], rows[:, FEEDS].T[:, None]
         own = series_moments(y, feeds, torch.tensor([code], device=rows.device), statistics, identities)
         standardised.append(((rows - own.mean) / own.sd).clamp(-FEED_LIMIT, FEED_LIMIT))
-    return torch.cat(standardised)
+    return standardised
 
 
 def centre_and_scale(y: Tensor, mean: Tensor, sd: Tensor) -> tuple[Tensor, Tensor]:
