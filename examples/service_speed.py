@@ -67,7 +67,7 @@ def against_chronos(n_series: int) -> tuple[float, float]:
     guard = fit(history, 24, data.feeds, max_steps=2, progress=lambda *_: None)
     sample = data.df["unique_id"].unique()[:CHRONOS_SERIES]
     few, ahead = (frame[frame["unique_id"].isin(sample)] for frame in (history, future))
-    nf = NeuralForecast([Chronos(24, 2048, dtype="bfloat16", futr_exog_list=data.feeds)], "h")
+    nf = NeuralForecast([Chronos(24, 2048, futr_exog_list=data.feeds)], "h")
     nf.fit(few)
     theirs = seconds(lambda: nf.predict(few, futr_df=ahead), runs=3) * n_series / len(sample)
     return seconds(lambda: guard.predict(history, future), runs=3), theirs

@@ -14,12 +14,9 @@ CONTEXT = 2048
 
 
 class CachedChronos(Chronos):
-    """Keeps each window's forecast in `FOLDER`, under a hash of all that the model reads. It runs in bfloat16."""
+    """Keeps each window's forecast in `FOLDER`, under a hash of all that the model reads."""
 
     FOLDER = Path("exorobust-results/suite/chronos")
-
-    def __init__(self, h: int, input_size: int, dtype: str = "bfloat16", **settings: Any) -> None:
-        super().__init__(h, input_size, dtype=dtype, **settings)
 
     def forward(self, windows_batch: dict[str, Any]) -> Tensor:
         streams = {name: values for name, values in windows_batch.items() if values is not None}
