@@ -34,7 +34,7 @@ def _short_fits_in_this_process(monkeypatch):
             finish(number, trial.run(datasets[trial.dataset]))
 
     monkeypatch.setattr(BaseModel, "fit", short_fit)
-    monkeypatch.setattr(steps, "MEMBERS", 1)
+    monkeypatch.setattr(steps, "members_for", lambda _: 1)
     monkeypatch.setattr(calibrating, "MOST_WINDOWS", 50)
     monkeypatch.setattr(grid, "run_on_ray", no_ray)
 

@@ -1,4 +1,4 @@
-"""What `fit` decides before it trains: the rows to hold back, the seasons and the calendar."""
+"""What `fit` decides before it trains: the rows to hold back, the seasons, the calendar and the networks."""
 
 from dataclasses import dataclass
 
@@ -17,6 +17,7 @@ LONGEST_SEASON_SOUGHT = 400  # rows
 YEARS_FOR_TIME_OF_YEAR, YEARS_FOR_TIME_OF_MONTH = 2.0, 1.5
 FEWEST_ROWS_OF_HISTORY = 2
 MOST_DAYS_FOR_HOLIDAYS = 7  # in one row
+MEMBERS, MEMBERS_FOR_FEW_ROWS, FEW_ROWS = 2, 3, 10_000
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,11 @@ def validation_size(panel: Panel, h: int, chosen: int | None) -> int:
             f"calibration (val_size) at least {needed} more; val_size is {rows}. Add rows, or lower h."
         )
     return rows
+
+
+def members_for(training: Panel) -> int:
+    """The networks that SteadyEx averages. Each costs time, and they differ most where the rows are few."""
+    return MEMBERS_FOR_FEW_ROWS if training.sizes.sum() < FEW_ROWS else MEMBERS
 
 
 def calendar_for(training: Panel, region: str | None) -> list[CalendarColumn]:

@@ -17,7 +17,14 @@ from nf_exorobust.data.panel import Panel, read_panel
 from nf_exorobust.data.readings import read_times
 from nf_exorobust.fitting.lookback import choose_lookback, context_size
 from nf_exorobust.fitting.muting import feeds_to_mute
-from nf_exorobust.fitting.plan import Seasons, calendar_for, has_unjudged_events, typical_length, validation_size
+from nf_exorobust.fitting.plan import (
+    Seasons,
+    calendar_for,
+    has_unjudged_events,
+    members_for,
+    typical_length,
+    validation_size,
+)
 from nf_exorobust.fitting.recipe import Recipe, checked_loss, model_classes
 from nf_exorobust.fitting.stopping import CHECKS, STEPS_FOR_RARE_EVENTS
 from nf_exorobust.fitting.trainer import Trainer
@@ -28,7 +35,7 @@ from nf_exorobust.serving.limits import AUTO, Limits
 from nf_exorobust.serving.progress import Progress, bar_unless
 from nf_exorobust.training.quiet import quiet, seeds_untouched
 
-MEMBERS, MOST_STEPS = 3, CHECKS[-1]
+MOST_STEPS = CHECKS[-1]
 FAST_MEMBERS, FAST_STEPS = 1, 400
 TRAININGS = 2  # without the validation rows, and with them
 
@@ -77,7 +84,7 @@ def fit(
             SteadyEx and Chronos give quantiles, with the median as the forecast.
         limits: See `FeedGuard`.
         level: The intervals that `predict` gives by default.
-        fast: Give SteadyEx one network in place of three, and fewer steps, for some loss of accuracy.
+        fast: Give SteadyEx one network in place of two or three, and fewer steps, for some loss of accuracy.
         input_size: Rows of history that a forecast reads. For SteadyEx, chosen on the validation rows by default.
         val_size: The last rows of each series, for those choices and for calibration. By default 15%, up to 100 h.
         max_steps: Training steps. For SteadyEx, chosen on the validation rows by default.
@@ -122,7 +129,7 @@ def fit(
         lookback=input_size or (choose_lookback(validation, context, seasons) if has_steadyex else context),
         context=context,
         muted=feeds_to_mute(panel, h, seasons.short, context) if has_steadyex else [],
-        members=FAST_MEMBERS if fast else MEMBERS,
+        members=FAST_MEMBERS if fast else members_for(training),
         fewest_steps=STEPS_FOR_RARE_EVENTS if has_unjudged_events(calendar, panel.roster.grid, val_size) else 0,
         limits=given_limits,
         input_size=input_size,

@@ -10,7 +10,7 @@ from nf_exorobust.data.columns import TARGET
 from nf_exorobust.data.holdout import Holdout
 from nf_exorobust.forecasters import NeuralForecaster
 
-CHECKS = (25, 50, 100, 175, 275, 400, 550, 750, 1000)  # steps
+CHECKS = (25, 50, 100, 175, 275, 400, 550, 750)  # steps
 WINDOWS_SCORED = 400
 CLEAR_GAIN = 0.005  # a share of the error
 PATIENT_UNTIL = 100  # steps; early checks are cheap, and their errors are erratic

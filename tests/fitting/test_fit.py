@@ -185,6 +185,12 @@ def test_a_year_of_lookback_is_chosen_only_where_it_helps():
     assert chosen[0] > 364 > chosen[1]
 
 
+@pytest.mark.parametrize(("series", "members"), [(2, 3), (40, 2)])
+def test_few_rows_get_a_third_network(series, members):
+    df = pd.concat(daily(noise(300, seed), name=f"s{seed}") for seed in range(series))
+    assert len(fit(df, 2, max_steps=1).nf.models[0].members) == members
+
+
 def test_training_stops_at_its_best_check(monkeypatch):
     errors, steps = iter([5.0, 3.0, 4.0, 1.0]), []
     monkeypatch.setattr(stopping, "CHECKS", (2, 4, 6, 8))
