@@ -60,14 +60,14 @@ def predict(spec: ModelSpec, days: int, n_series: int, runs: int) -> tuple[float
     )
 
 
-def against_chronos(n_series: int) -> tuple[float, float]:
+def against_chronos(n_series: int, dtype: str) -> tuple[float, float]:
     """Chronos-2 forecasts a few of the series, and its time is scaled up to all of them."""
     data = synthetic_market(CHRONOS_DAYS, n_series)
     history, future = history_and_future(data.df)
     guard = fit(history, 24, data.feeds, max_steps=2, progress=lambda *_: None)
     sample = data.df["unique_id"].unique()[:CHRONOS_SERIES]
     few, ahead = (frame[frame["unique_id"].isin(sample)] for frame in (history, future))
-    nf = NeuralForecast([Chronos(24, 2048, futr_exog_list=data.feeds)], "h")
+    nf = NeuralForecast([Chronos(24, 2048, dtype=dtype, futr_exog_list=data.feeds)], "h")
     nf.fit(few)
     theirs = seconds(lambda: nf.predict(few, futr_df=ahead), runs=3) * n_series / len(sample)
     return seconds(lambda: guard.predict(history, future), runs=3), theirs
@@ -86,7 +86,7 @@ def calibrate(spec: ModelSpec, feeds: int) -> tuple[float, float]:
     return seconds(lambda: FeedGuard(nf).calibrate(df, progress=lambda *_: None), 1), np.nan
 
 
-def main(threads: int = torch.get_num_threads(), small: bool = False) -> None:
+def main(threads: int = torch.get_num_threads(), small: bool = False, chronos_dtype: str = "float32") -> None:
     """With --small every case is cut down, to see that it runs."""
     torch.set_num_threads(threads)
     market = load_dataset("DE").tail(1000) if small else load_dataset("DE")
@@ -103,7 +103,7 @@ def main(threads: int = torch.get_num_threads(), small: bool = False) -> None:
             print(f"{name:22} {spec.name:9} {ours:8.4f} s against {stock:8.4f} s: {stock / ours:.2f} times", flush=True)
     if not small:
         with quiet():
-            ours, theirs = against_chronos(1000)
+            ours, theirs = against_chronos(1000, chronos_dtype)
         print(f"1,000 series after fit: {ours:.2f} s against {theirs:.0f} s for Chronos-2: {theirs / ours:.0f} times")
 
 

@@ -24,8 +24,8 @@ from tasks import FAULTS, Task, described_in
 MODELS: dict[str, Callable[..., rivals.Predict]] = {
     "SteadyEx": ours.guarded,
     "SteadyEx, fast": partial(ours.guarded, fast=True),
+    "Chronos-2": rivals.chronos,  # before Blend, which would fill the cache that this one is timed on
     "Blend": partial(ours.guarded, column="Blend", models=["SteadyEx", CachedChronos]),
-    "Chronos-2": rivals.chronos,
     "LightGBM": rivals.lightgbm,
     "NHITS": rivals.nhits,
 }
@@ -68,6 +68,7 @@ def main(
     tasks: str = typer.Option("", help="Separated by commas. Default: all."),
     chronos_every: int = typer.Option(1, help="Ask Chronos-2 at every n-th origin only."),
     faults_every: int = typer.Option(1, help="The same under faults. A multiple of --chronos-every."),
+    chronos_dtype: str = typer.Option("float32", help="Or bfloat16, which is quicker on processors that have it."),
     validation: bool = typer.Option(False, help="Leave the test rows out, and score the rows before them."),
     useless_feeds: bool = typer.Option(False, help="Add four random feeds to each task."),
     max_steps: int | None = None,
@@ -75,6 +76,7 @@ def main(
 ) -> None:
     torch.set_num_threads(1)
     CachedChronos.FOLDER = out / "chronos"
+    CachedChronos.DTYPE = chronos_dtype
     kept = out / (("validation" if validation else "test") + (" with useless feeds" if useless_feeds else ""))
     scores = []
     for name in tasks.split(",") if tasks else described_in(folder):

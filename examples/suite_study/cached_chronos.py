@@ -17,6 +17,10 @@ class CachedChronos(Chronos):
     """Keeps each window's forecast in `FOLDER`, under a hash of all that the model reads."""
 
     FOLDER = Path("exorobust-results/suite/chronos")
+    DTYPE = "float32"
+
+    def __init__(self, h: int, input_size: int, **settings: Any) -> None:
+        super().__init__(h, input_size, **settings | {"dtype": self.DTYPE})
 
     def forward(self, windows_batch: dict[str, Any]) -> Tensor:
         streams = {name: values for name, values in windows_batch.items() if values is not None}
