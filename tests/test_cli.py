@@ -133,7 +133,7 @@ def test_a_stock_model_on_a_panel_with_holes_text_and_static_columns():
         (["fit", "absent.csv", *FIT, "--out", "m"], 1, "no file absent.csv"),
         (["fit", "{}/history.csv", *FIT, "--out", "m", "--future", "sun"], 1, "no column 'sun'"),
         (["fit", "{}/history.csv", *FIT, "--out", "m", "--future", "price"], 1, "is the target"),
-        (["fit", "{}/history.csv", *FIT, "--out", "m", "--h", "300"], 1, "lower h"),
+        (["fit", "{}/history.csv", *FIT, "--out", "m", "--h", "3000"], 1, "lower h"),
         (["fit", "{}/history.csv", *FIT, "--out", "m", "--model", "arima"], 1, "Choose from SteadyEx"),
         (["fit", "{}/history.csv", *FIT, "--out", "{}/future.csv"], 1, "is a file"),
         (["predict", "nowhere", "{}/history.csv"], 1, "no saved guard"),

@@ -80,6 +80,11 @@ class Panel:
         """The position of each row, [R]."""
         return np.arange(self.sizes.sum()) + np.repeat(self.first - self.starts, self.sizes)
 
+    @property
+    def typical_length(self) -> int:
+        """The length of the series that the middle row is in. So short series set nothing, even if they are many."""
+        return int(np.quantile(self.sizes, 0.5, weights=self.sizes, method="inverted_cdf"))
+
     def where(self, keep: np.ndarray) -> "Panel":
         """The rows at which `keep` [R] is true. They must be consecutive within each series."""
         count = len(self.sizes)

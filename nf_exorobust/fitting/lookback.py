@@ -9,7 +9,7 @@ from torch import Tensor
 from nf_exorobust.data.columns import TARGET
 from nf_exorobust.data.holdout import Holdout
 from nf_exorobust.data.panel import Panel
-from nf_exorobust.fitting.plan import Seasons, typical_length
+from nf_exorobust.fitting.plan import Seasons
 from nf_exorobust.models.layers import asinh
 from nf_exorobust.models.steadyex.history import Rhythm, read_history
 from nf_exorobust.models.steadyex.scaling import centre_and_scale
@@ -25,7 +25,7 @@ RIDGE = 1e-3
 def context_size(training: Panel, h: int, seasons: Seasons) -> int:
     """The rows over which the feeds are read: a week and a day of hours, or sixteen weeks of days."""
     wanted = min(max(CONTEXT_SEASONS * (seasons.short or 1), LEAST_CONTEXT), MOST_CONTEXT)
-    return max(2, min(max(wanted, CONTEXT_HORIZONS * h), typical_length(training) // 2))
+    return max(2, min(max(wanted, CONTEXT_HORIZONS * h), training.typical_length // 2))
 
 
 def choose_lookback(validation: Holdout, context: int, seasons: Seasons) -> int:
@@ -36,7 +36,7 @@ def choose_lookback(validation: Holdout, context: int, seasons: Seasons) -> int:
     rows_in_a_season = min(seasons.long or seasons.short or 0, int(validation.panel.sizes.min()) - 1)
     scored = replace(validation, test_size=max(validation.test_size, rows_in_a_season))
     best, least_error = context, np.inf
-    for rows in _candidates(context, seasons, typical_length(validation.before)):
+    for rows in _candidates(context, seasons, validation.before.typical_length):
         held = seasons.within(rows)
         short = held.short or min(validation.h, rows)
         rhythm = Rhythm(rows, context, validation.h, short, held.long or short)

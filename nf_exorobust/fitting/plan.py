@@ -32,7 +32,7 @@ class Seasons:
         """Those of the calendar, or else the one that the target shows."""
         grid = panel.roster.grid
         if not grid.seasons:
-            longest = min(LONGEST_SEASON_SOUGHT, typical_length(panel) // 3)
+            longest = min(LONGEST_SEASON_SOUGHT, panel.typical_length // 3)
             return cls(find_season([values[TARGET] for values in panel.real_rows()], max(longest, 2)))
         if grid.slots_per_week is not None and not grid.within_a_day:
             return cls(grid.seasons[0], WEEKS_IN_A_YEAR * grid.seasons[0])
@@ -43,14 +43,9 @@ class Seasons:
         return Seasons(*(season if season and season <= rows else None for season in (self.short, self.long)))
 
 
-def typical_length(panel: Panel) -> int:
-    """The length of the series that the middle row is in. So short series set nothing, even where they are many."""
-    return int(np.quantile(panel.sizes, 0.5, weights=panel.sizes, method="inverted_cdf"))
-
-
 def validation_size(panel: Panel, h: int, chosen: int | None) -> int:
     """The last rows of each series, on which choices are made and the guard is calibrated."""
-    length = typical_length(panel)
+    length = panel.typical_length
     needed = rows_needed(h, panel.sizes[panel.sizes >= length])
     rows = chosen or max(needed, min(int(VALIDATION_SHARE * length), MOST_VALIDATION_HORIZONS * h))
     if rows < needed or length - rows < FEWEST_ROWS_OF_HISTORY + h:

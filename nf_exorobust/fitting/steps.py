@@ -22,7 +22,6 @@ from nf_exorobust.fitting.plan import (
     calendar_for,
     has_unjudged_events,
     members_for,
-    typical_length,
     validation_size,
 )
 from nf_exorobust.fitting.recipe import Recipe, checked_loss, model_classes
@@ -124,7 +123,7 @@ def fit(
         calendar=[column.name for column in calendar],
         series=panel.roster.labels.tolist(),
         seasons=seasons,
-        longest_lookback=max(2, typical_length(training) // 2),
+        longest_lookback=max(2, training.typical_length // 2),
         shortest=int(min(training.sizes.min(), panel.sizes.min())),
         lookback=input_size or (choose_lookback(validation, context, seasons) if has_steadyex else context),
         context=context,

@@ -92,6 +92,7 @@ def calibrate(
         grid=panel.roster.grid,
         timing=timing,
         input_size=needs.input_size,
+        enough_history=min(needs.input_size, holdout.before.typical_length),
         series=panel.roster.labels.tolist(),
         profile=blind,
         scaling=scaling,

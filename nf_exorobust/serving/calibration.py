@@ -40,6 +40,7 @@ class Calibration:
         grid: The fitted grid.
         timing: The horizon and the seasons.
         input_size: The longest lookback of the models.
+        enough_history: That lookback, or the length of the calibrated series if they were shorter.
         series: The names of the calibrated series, as text.
         profile: What those normally look like.
         scaling: `Forecaster.scaling` of them. None if it has none, or if they are scaled by each call's history.
@@ -57,6 +58,7 @@ class Calibration:
     grid: Grid
     timing: Timing
     input_size: int
+    enough_history: int
     series: list[str]
     profile: Profile
     scaling: np.ndarray | None

@@ -58,6 +58,7 @@ def unpack(document: dict[str, Any], arrays: dict[str, np.ndarray], needs: Needs
         grid=grid,
         timing=timing,
         input_size=layout["input_size"],
+        enough_history=layout["input_size"],
         series=series,
         profile=profile,
         scaling=None,

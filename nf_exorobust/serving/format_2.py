@@ -15,7 +15,7 @@ from nf_exorobust.serving.intervals import ErrorTable, Intervals
 from nf_exorobust.serving.limits import Limits
 from nf_exorobust.serving.profile import Profile
 
-_PLAIN = ("input_size", "series", "policy", "fallbacks", "until", "blend")
+_PLAIN = ("input_size", "enough_history", "series", "policy", "fallbacks", "until", "blend")
 _DTYPES = {"float32": np.float32, "float64": np.float64}
 
 

@@ -67,9 +67,9 @@ def _short_history(outcome: Outcome, known: Calibration) -> Iterator[Row]:
     windows = outcome.found.windows
     if windows.present.all():
         return
-    is_read = np.arange(-windows.behind, windows.ahead) >= -(known.input_size + outcome.found.lag)[:, None]
+    is_read = np.arange(-windows.behind, windows.ahead) >= -(known.enough_history + outcome.found.lag)[:, None]
     padding = is_read & ~windows.present & outcome.served[:, None]
-    severity = major_if(padding.sum(axis=1) > known.input_size / 2)
+    severity = major_if(padding.sum(axis=1) > known.enough_history / 2)
     yield from rows_where(windows, padding, known.columns.target, "short_history", "padded", severity)
 
 

@@ -155,7 +155,7 @@ def test_samples_are_those_of_nf_predict_and_leave_the_generator_alone():
 def test_a_gpu_serves_what_the_cpu_does(model, guard):
     if not isinstance(model, NeuralForecast):
         pytest.skip("a function chooses its own device")
-    on_cpu = FeedGuard(model)
+    on_cpu = FeedGuard(model, limits=None)
     on_cpu.nf.models[0].trainer_kwargs["accelerator"] = "cpu"
     on_cpu.calibrate(CALIBRATION, test_size=100)
     np.testing.assert_allclose(*(one.predict(HISTORY, FUTURE)[0]["M"] for one in (guard, on_cpu)), rtol=1e-2, atol=1e-2)

@@ -40,7 +40,7 @@ def test_gives_the_librarys_quantiles_even_on_a_short_history(nf, tiny_chronos, 
 
 def test_a_guard_hands_it_lost_values_as_nan(nf, tiny_chronos):
     history = HISTORY.assign(y=HISTORY["y"].mask(HISTORY.index == 465))
-    guard = FeedGuard(nf).calibrate(HISTORY, test_size=50)
+    guard = FeedGuard(nf, limits=None).calibrate(HISTORY, test_size=50)
     forecast, _ = guard.predict(history, FUTURE.assign(load=0.0))
     expected = direct(tiny_chronos, history[-L:], FUTURE.assign(load=np.nan))
     np.testing.assert_allclose(forecast["Chronos"], expected[:, 0], rtol=1e-4)

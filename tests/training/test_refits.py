@@ -101,9 +101,10 @@ def test_a_guard_keeps_any_models_counts_at_or_above_zero():
     assert values(FeedGuard(nf).calibrate(df, level=[95]).predict(df)[0]).min() == 0
 
 
-def test_a_price_far_outside_its_training_range_is_not_extrapolated():
+def test_a_price_far_outside_its_training_range_is_cut():
     df = DF.assign(load=2 + 0.01 * (DF["load"] > DF["load"].median()))
     history, future = split(df)
     nf = fitted(tiny(SteadyEx, trusted=["load"], max_steps=40), history)
-    dearer, dearest = (values(nf.predict(futr_df=future.assign(load=price))) for price in (2.02, 2.2))
+    dearer, dearest = (values(nf.predict(futr_df=future.assign(load=price))) for price in (2.2, 22))
     np.testing.assert_allclose(dearest, dearer, atol=0.05 * df["y"].std())
+    assert df["y"].min() < dearest.min() <= dearest.max() < df["y"].max()
