@@ -45,9 +45,12 @@ def _changes(series: list[np.ndarray], rows: int) -> Changes:
     plain, of_square = (
         _standardised(np.concatenate([x[rows:] ** power - x[:-rows] ** power for x in levels])) for power in (1, 2)
     )
-    views = (plain, of_square, _standardised(np.abs(plain)))
-    cut = [np.nan_to_num(view).clip(-LARGEST_CHANGE, LARGEST_CHANGE) for view in views]
-    return Changes(*cut, known=np.isfinite(plain))
+    size = _standardised(np.abs(plain))
+    return Changes(_cut(plain), _cut(of_square), _cut(size), known=np.isfinite(plain))
+
+
+def _cut(changes: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(changes).clip(-LARGEST_CHANGE, LARGEST_CHANGE)
 
 
 def _standardised(values: np.ndarray) -> np.ndarray:
