@@ -11,6 +11,7 @@ from neuralforecast.losses.pytorch import MQLoss
 from neuralforecast.models import NHITS
 from tasks import LEVELS, QUANTILES, Task
 
+from nf_exorobust.models.deciles import Deciles
 from nf_exorobust.training.quiet import quiet
 
 Frames = list[tuple[pd.DataFrame, pd.DataFrame]]  # a history and a future for each origin
@@ -22,8 +23,8 @@ SILENT = {"logger": False, "enable_progress_bar": False, "enable_model_summary":
 
 
 def chronos(task: Task, max_steps: int | None = None) -> Predict:
-    """Chronos-2 with every covariate."""
-    return _fitted(CachedChronos(task.h, CONTEXT, loss=MQLoss(LEVELS), futr_exog_list=task.known), task)
+    """Chronos-2 with every covariate. It has the outputs that `fit` asks for, so that Blend finds them cached."""
+    return _fitted(CachedChronos(task.h, CONTEXT, loss=Deciles(), futr_exog_list=task.known), task)
 
 
 def nhits(task: Task, max_steps: int | None = None) -> Predict:
@@ -45,7 +46,8 @@ def _fitted(model: NHITS | CachedChronos, task: Task) -> Predict:
         futures = [future.assign(unique_id=n) for n, (_, future) in enumerate(frames)]
         with quiet():
             forecast = nf.predict(pd.concat(histories), futr_df=pd.concat(futures))
-        quantiles = forecast.drop(columns=["unique_id", "ds"]).to_numpy()
+        is_scored = np.isin(model.loss.quantiles.double().numpy().round(3), QUANTILES)
+        quantiles = forecast.drop(columns=["unique_id", "ds"]).to_numpy()[:, is_scored]
         return np.sort(quantiles).reshape(len(frames), task.h, len(QUANTILES))
 
     return predict
