@@ -41,16 +41,16 @@ class Task:
     series: list[pd.DataFrame]
 
     @classmethod
-    def read(cls, folder: Path, name: str) -> "Task":
+    def read(cls, folder: Path, name: str) -> Task:
         frame = pd.read_parquet(folder / f"{name}.parquet").sort_values(["unique_id", "ds"])
         series = [rows.reset_index(drop=True) for _, rows in frame.groupby("unique_id")]
         return cls(name, described_in(folder)[name], series)
 
-    def before_the_test(self) -> "Task":
+    def before_the_test(self) -> Task:
         """The same task on the training rows alone. Designs are compared on this, never on the test rows."""
         return replace(self, series=[rows[: -self.test_size] for rows in self.series])
 
-    def with_useless_feeds(self) -> "Task":
+    def with_useless_feeds(self) -> Task:
         """The same task with some random feeds, from white noise to nearly a random walk."""
         rng, series = np.random.default_rng(0), []
         for rows in self.series:

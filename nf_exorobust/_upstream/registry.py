@@ -71,5 +71,5 @@ def _header(path: Any) -> dict[str, Any]:
         length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
         try:
             return dict(json.loads(file.read(min(length, _LONGEST_HEADER))))
-        except (ValueError, TypeError):  # the library's own loader says what is wrong with it
+        except ValueError, TypeError:  # the library's own loader says what is wrong with it
             return {}

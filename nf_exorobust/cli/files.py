@@ -23,7 +23,7 @@ class Reading:
     timezone: str | None = None
     encoding: str | None = None
 
-    def over(self, guard: FeedGuard) -> "Reading":
+    def over(self, guard: FeedGuard) -> Reading:
         """These options, with those saved in `guard` for any that are not set."""
         from_python = {"target": [guard.calibration.columns.target], "timezone": guard.timezone}
         saved = Reading(**guard.metadata.get("reading", from_python))

@@ -13,7 +13,7 @@ class Bounds(NamedTuple):
     start: Any
     end: Any
 
-    def in_zone(self, zone: Any) -> "Bounds":
+    def in_zone(self, zone: Any) -> Bounds:
         """As times. Those without a zone are put in `zone`, if there is one."""
         start, end = read_time(self.start, "start"), read_time(self.end, "end", to_its_end=True)
         # Of an hour that comes twice, both passes are included.
@@ -34,7 +34,7 @@ def read_time(value: Any, argument: str, to_its_end: bool = False) -> Any:
         value = value.isoformat()
     try:
         time = pd.to_datetime(value, format="ISO8601") if isinstance(value, str) else pd.Timestamp(value)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         time = pd.NaT
     if pd.isna(time):
         raise ValueError(f"{argument} must be a time such as '2024-10-27 06:00', got {value!r}.")

@@ -52,7 +52,7 @@ class CalendarColumn:
     region: str = ""
 
     @classmethod
-    def named(cls, name: str) -> "CalendarColumn | None":
+    def named(cls, name: str) -> CalendarColumn | None:
         """The column of this name, or None for a name of the user's."""
         match = _NAME.fullmatch(str(name))
         if match is None or match["part"] not in list(Part):

@@ -75,11 +75,11 @@ class Columns:
         """Which of `names` the detector may find fault with, beyond a missing value."""
         return np.array([name not in self.trusted for name in self.names]) & ~self.is_categorical
 
-    def trusting(self, names: Iterable[str]) -> "Columns":
+    def trusting(self, names: Iterable[str]) -> Columns:
         """These columns, with more of them trusted."""
         return replace(self, trusted=tuple(dict.fromkeys([*self.trusted, *names])))
 
-    def typed_as_in(self, *frames: pd.DataFrame | None) -> "Columns":
+    def typed_as_in(self, *frames: pd.DataFrame | None) -> Columns:
         """These columns, with the categories and kinds that their covariates have in the first frame with each."""
         categories, kinds = {}, {}
         for name in [*self.feeds, *self.static]:
@@ -94,7 +94,7 @@ class Columns:
                 kinds[name] = "bool" if cells.dtype.kind == "b" else "int64"
         return replace(self, categories=categories, kinds=kinds)
 
-    def with_labels_of(self, frames: Iterable[pd.DataFrame | None], names: Iterable[str]) -> "Columns":
+    def with_labels_of(self, frames: Iterable[pd.DataFrame | None], names: Iterable[str]) -> Columns:
         """These columns, with any further labels that the frames have in the categoricals among `names`."""
         categories = dict(self.categories)
         for name, frame in itertools.product(set(names).intersection(categories), frames):

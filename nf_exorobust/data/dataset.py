@@ -59,7 +59,7 @@ class Dataset:
             )
 
     @classmethod
-    def from_frame(cls, df: Any, name: str = "data", **options: Any) -> "Dataset":
+    def from_frame(cls, df: Any, name: str = "data", **options: Any) -> Dataset:
         """Wrap a long frame. By default the frequency is inferred and the split is the paper's 70/10/20."""
         df = to_pandas(df)
         require_columns(df, [*KEYS, "y"])
@@ -80,7 +80,7 @@ class Dataset:
         ordered = self.df.sort_values(KEYS)
         return ordered[ordered.groupby("unique_id", observed=True).cumcount(ascending=False) >= self.test_size]
 
-    def tail(self, rows: int) -> "Dataset":
+    def tail(self, rows: int) -> Dataset:
         """The last `rows` of each series, split anew."""
         small = Dataset.from_frame(self.df.groupby("unique_id", observed=True).tail(rows), freq=self.freq)
         return replace(self, df=small.df, val_size=small.val_size, test_size=small.test_size)

@@ -43,7 +43,7 @@ class Grid:
     holidays: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, freq: Any, zone: str | None = None) -> "Grid":
+    def of(cls, freq: Any, zone: str | None = None) -> Grid:
         """The grid of a pandas frequency. Business days and hours become days and hours with closures."""
         if isinstance(freq, int | np.integer):
             return cls(int(freq))
@@ -54,7 +54,7 @@ class Grid:
             raise ValueError(f"freq={freq!r} has no fixed grid. Use a named frequency, such as 'D' or 'MS'.")
         return cls(offset.freqstr, zone)
 
-    def with_closures_of(self, times: pd.Index) -> "Grid":
+    def with_closures_of(self, times: pd.Index) -> Grid:
         """This grid without the steps of the week in which none of `times` falls."""
         if self.slots_per_week is None or not len(times):
             return self

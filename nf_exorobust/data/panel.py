@@ -41,7 +41,7 @@ class Panel:
     copies: np.ndarray
 
     @classmethod
-    def of(cls, roster: Roster, sources: Sequence[Readings], extent: Extent, begun: np.ndarray) -> "Panel":
+    def of(cls, roster: Roster, sources: Sequence[Readings], extent: Extent, begun: np.ndarray) -> Panel:
         """The readings within `extent`. Where several give a value for one time, the last wins."""
         columns = roster.columns
         sizes = np.where(extent.exists, extent.last - extent.first + 1, 0)
@@ -85,7 +85,7 @@ class Panel:
         """The length of the series that the middle row is in. So short series set nothing, even if they are many."""
         return int(np.quantile(self.sizes, 0.5, weights=self.sizes, method="inverted_cdf"))
 
-    def where(self, keep: np.ndarray) -> "Panel":
+    def where(self, keep: np.ndarray) -> Panel:
         """The rows at which `keep` [R] is true. They must be consecutive within each series."""
         count = len(self.sizes)
         first = self.ends
@@ -94,11 +94,11 @@ class Panel:
         per_row = {"values": self.values[:, keep], "available": self.available[keep], "copies": self.copies[keep]}
         return replace(self, first=first, sizes=sizes, **per_row)
 
-    def before(self, position: np.ndarray) -> "Panel":
+    def before(self, position: np.ndarray) -> Panel:
         """Each series' rows before its `position` [N]."""
         return self.where(self.positions < position[self.series])
 
-    def only(self, chosen: np.ndarray) -> "Panel":
+    def only(self, chosen: np.ndarray) -> Panel:
         """The series at which `chosen` [N] is true."""
         if chosen.all():
             return self
@@ -109,7 +109,7 @@ class Panel:
         per_row = self.values[:, rows], self.available[rows], self.copies[rows]
         return Panel(replace(roster, scaling=scaling, **per_series), *extent, *per_row)
 
-    def between_first_and_last(self, marked: np.ndarray) -> "Panel":
+    def between_first_and_last(self, marked: np.ndarray) -> Panel:
         """Each series from its first `marked` row [R] to its last. A series that has none is left out."""
         series, positions = self.series, self.positions
         first, last = self.ends, self.first - 1

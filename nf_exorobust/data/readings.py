@@ -26,7 +26,7 @@ class Extent(NamedTuple):
         """Which series have a row."""
         return self.first <= self.last
 
-    def or_empty_at(self, position: int) -> "Extent":
+    def or_empty_at(self, position: int) -> Extent:
         """With ordinary numbers for the series without rows, so that one can compute with them."""
         return Extent(np.where(self.exists, self.first, position), np.where(self.exists, self.last, position - 1))
 
@@ -56,7 +56,7 @@ class Readings:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def where(self, keep: np.ndarray) -> "Readings":
+    def where(self, keep: np.ndarray) -> Readings:
         """The readings at which `keep` [R] is true."""
         if keep.all():
             return self

@@ -24,7 +24,7 @@ class TrainedRows:
     until: int | None = None
     until_is_naive: bool = False
 
-    def together_with(self, other: "TrainedRows") -> "TrainedRows":
+    def together_with(self, other: TrainedRows) -> TrainedRows:
         """With the spans of another fit, or of another model."""
         spans = {name: list(span) for name, span in self.spans.items()}
         for name, (first, last) in other.spans.items():

@@ -100,11 +100,11 @@ class Windows:
         """Each row's position on the grid, [B, T]."""
         return self.origin[:, None] + np.arange(-self.behind, self.ahead)
 
-    def with_values(self, values: np.ndarray) -> "Windows":
+    def with_values(self, values: np.ndarray) -> Windows:
         """The same windows with other values."""
         return replace(self, values=values)
 
-    def as_they_are(self) -> "Windows":
+    def as_they_are(self) -> Windows:
         """With no checks or repairs, for a model that takes lost values: a lost target is only masked."""
         has_target = ~np.isnan(self.values[:, TARGET])
         has_target[:, self.behind :] = True
@@ -112,24 +112,24 @@ class Windows:
         values[:, self.columns.is_categorical] = np.nan_to_num(values[:, self.columns.is_categorical])
         return replace(self, values=values, available=self.available & has_target, checked=True)
 
-    def last(self, behind: int) -> "Windows":
+    def last(self, behind: int) -> Windows:
         """The same windows with at most `behind` rows of history."""
         rows = slice(max(self.behind - behind, 0), None)
         return replace(
             self, values=self.values[..., rows], available=self.available[:, rows], present=self.present[:, rows]
         )
 
-    def only(self, roster: Roster) -> "Windows":
+    def only(self, roster: Roster) -> Windows:
         """The same windows in another roster of the same series, which may have fewer columns."""
         kept = [self.columns.names.index(name) for name in roster.columns.names]
         return replace(self, roster=roster, values=self.values[:, kept])
 
-    def take(self, chosen: np.ndarray | slice) -> "Windows":
+    def take(self, chosen: np.ndarray | slice) -> Windows:
         """Some of the windows."""
         per_window = ("series", "origin", "values", "available", "present")
         return replace(self, **{name: getattr(self, name)[chosen] for name in per_window})
 
-    def around(self, row: np.ndarray, behind: int, ahead: int) -> "Windows":
+    def around(self, row: np.ndarray, behind: int, ahead: int) -> Windows:
         """New windows whose forecasts start at each of these windows' `row` [B]."""
         rows = row[:, None] + np.arange(-behind, ahead)
         inside = rows >= 0

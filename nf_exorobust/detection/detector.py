@@ -45,7 +45,7 @@ class Detector:
     timing: Timing
 
     @classmethod
-    def learn(cls, series: Sequence[np.ndarray], is_target: np.ndarray, timing: Timing) -> "Detector":
+    def learn(cls, series: Sequence[np.ndarray], is_target: np.ndarray, timing: Timing) -> Detector:
         """Learn from each series' healthy values [C, T], in which NaN is no value."""
         limits = np.empty((len(series), len(LIMITS), len(is_target)), dtype=np.float32)
         for group in _similar_lengths(series):
@@ -56,7 +56,7 @@ class Detector:
         return each_alone.allowing_what_is_common_in(panel=each_alone)
 
     @classmethod
-    def of(cls, named: dict[str, np.ndarray], timing: Timing) -> "Detector":
+    def of(cls, named: dict[str, np.ndarray], timing: Timing) -> Detector:
         """The inverse of `named`."""
         return cls(np.stack([named[name] for name in LIMITS], axis=1).astype(np.float32), timing)
 
@@ -64,7 +64,7 @@ class Detector:
         """Each limit [N, C] by its name."""
         return dict(zip(LIMITS, self.limits.swapaxes(0, 1), strict=True))
 
-    def allowing_what_is_common_in(self, panel: "Detector") -> "Detector":
+    def allowing_what_is_common_in(self, panel: Detector) -> Detector:
         """This detector, allowing any run that is common among the series of `panel`."""
         named, theirs = self.named(), panel.named()
         for name in SHARED_LIMITS:

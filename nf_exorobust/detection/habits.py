@@ -31,7 +31,7 @@ class Habits(NamedTuple):
     cap: np.ndarray  # a largest value at which the feed has rested
 
     @classmethod
-    def anything_goes(cls, shape: tuple[int, ...]) -> "Habits":
+    def anything_goes(cls, shape: tuple[int, ...]) -> Habits:
         """For a column of which no habits were saved."""
         off, zero = np.full(shape, np.inf), np.zeros(shape)
         return cls(flat=off, zero=off, repeat=off, floor=zero, peak=zero, span=zero, jump=off, cap=off)

@@ -31,7 +31,7 @@ class _Levels(NamedTuple):
     seen: np.ndarray
 
     @classmethod
-    def of(cls, x: np.ndarray) -> "_Levels":
+    def of(cls, x: np.ndarray) -> _Levels:
         known = ~np.isnan(x)
         return cls(rows.running_total(np.where(known, x, 0)), rows.running_total(known))
 
@@ -108,7 +108,7 @@ class JumpCheck(Check):
         levels = _Levels.of(x[suspect])
         in_sight = limits._onsets(step, levels, timing, ahead)
         out_of_sight = limits._already_sunk(np.flatnonzero(starts_sunk[suspect]))
-        onsets = _Onsets(*map(np.append, in_sight, out_of_sight))
+        onsets = _Onsets(*map(np.append, in_sight, out_of_sight, strict=True))
         if not len(onsets.row):
             return None
         faults = rows.Runs(suspect[onsets.row], onsets.time, limits._ends(onsets, step, levels, block))

@@ -48,7 +48,7 @@ class Normal:
     counts_up: np.ndarray
 
     @classmethod
-    def learn(cls, past: np.ndarray, is_target: np.ndarray) -> "Normal":
+    def learn(cls, past: np.ndarray, is_target: np.ndarray) -> Normal:
         """From healthy rows [R, T]."""
         known, step = ~np.isnan(past), rows.steps(past)
         nonzero = known & (past != 0)

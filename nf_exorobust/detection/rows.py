@@ -69,7 +69,7 @@ class Runs(NamedTuple):
     stop: np.ndarray  # the time after the last
 
     @classmethod
-    def of(cls, flags: np.ndarray) -> "Runs":
+    def of(cls, flags: np.ndarray) -> Runs:
         """The stretches over which `flags` [R, T] is true."""
         padded = np.zeros((len(flags), flags.shape[1] + 1), dtype=bool)
         padded[:, 1:] = flags
@@ -83,7 +83,7 @@ class Runs(NamedTuple):
         """The times in each run."""
         return self.stop - self.start
 
-    def where(self, keep: np.ndarray) -> "Runs":
+    def where(self, keep: np.ndarray) -> Runs:
         """Some of the runs."""
         return Runs(self.row[keep], self.start[keep], self.stop[keep])
 

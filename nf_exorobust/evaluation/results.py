@@ -24,7 +24,7 @@ class Results(Scores):
         return json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION, "meta": self.meta, **document})
 
     @classmethod
-    def from_json(cls, text: str, source: str = "The text") -> "Results":
+    def from_json(cls, text: str, source: str = "The text") -> Results:
         """The inverse of `to_json`."""
         try:
             document = json.loads(text)
@@ -43,7 +43,7 @@ class Results(Scores):
         write_atomically(_file(path), self.to_json().encode())
 
     @classmethod
-    def load(cls, path: str | Path) -> "Results":
+    def load(cls, path: str | Path) -> Results:
         """Read what `save` wrote. No code runs."""
         return cls.from_json(_file(path).read_text(errors="replace"), str(path))
 

@@ -49,7 +49,7 @@ class ModelSpec:
         self.by_dataset, self.kwargs = dict(by_dataset or {}), kwargs
 
     @classmethod
-    def of(cls, model: Any) -> "ModelSpec":
+    def of(cls, model: Any) -> ModelSpec:
         """The recipe behind a model instance or class. An instance's weights are not used."""
         if isinstance(model, ModelSpec):
             return copy.copy(model)
@@ -116,7 +116,7 @@ def _own_source(code: Any) -> str | None:
         return None
     try:
         return inspect.getsource(code)
-    except (OSError, TypeError):  # defined at a prompt
+    except OSError, TypeError:  # defined at a prompt
         members = vars(code).values() if isinstance(code, type) else [code]
         compiled = [member.__code__ for member in members if inspect.isfunction(member)]
         return re.sub(r" at 0x\w+", "", repr([(c.co_code, c.co_consts, c.co_names) for c in compiled]))

@@ -28,7 +28,7 @@ class Seasons:
     long: int | None = None
 
     @classmethod
-    def of(cls, panel: Panel) -> "Seasons":
+    def of(cls, panel: Panel) -> Seasons:
         """Those of the calendar, or else the one that the target shows."""
         grid = panel.roster.grid
         if not grid.seasons:
@@ -38,7 +38,7 @@ class Seasons:
             return cls(grid.seasons[0], WEEKS_IN_A_YEAR * grid.seasons[0])
         return cls(*grid.seasons)
 
-    def within(self, rows: int) -> "Seasons":
+    def within(self, rows: int) -> Seasons:
         """Those that a lookback of `rows` holds."""
         return Seasons(*(season if season and season <= rows else None for season in (self.short, self.long)))
 

@@ -33,7 +33,7 @@ def from_function(
     id_col: str = "unique_id",
     time_col: str = "ds",
     target_col: str = "y",
-) -> "FunctionForecaster":
+) -> FunctionForecaster:
     """Make any model fit for `FeedGuard` and `audit`.
 
     Args:
@@ -85,7 +85,7 @@ class FunctionForecaster:
         return FunctionForecaster, (self.model, self.needs, self._trained)
 
     @property
-    def members(self) -> Sequence["FunctionForecaster"]:
+    def members(self) -> Sequence[FunctionForecaster]:
         return [self]
 
     def trained(self, held_out: int | None = None) -> TrainedRows | None:

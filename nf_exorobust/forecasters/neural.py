@@ -47,7 +47,7 @@ class NeuralForecaster:
     models: tuple[Any, ...]
 
     @classmethod
-    def of(cls, nf: NeuralForecast, level: float | None = None) -> "NeuralForecaster":
+    def of(cls, nf: NeuralForecast, level: float | None = None) -> NeuralForecaster:
         """Around a copy of `nf`. With `level`, models that forecast a distribution give that interval."""
         twin = fitted.snapshot(nf)
         ends = None if level is None else [(100 - level) / 200, (100 + level) / 200]
@@ -71,10 +71,10 @@ class NeuralForecaster:
         )
 
     @cached_property
-    def members(self) -> Sequence["NeuralForecaster"]:
+    def members(self) -> Sequence[NeuralForecaster]:
         return [self] if len(self.models) == 1 else [replace(self, models=(model,)) for model in self.models]
 
-    def without_costly(self) -> "NeuralForecaster":
+    def without_costly(self) -> NeuralForecaster:
         """Only the models that forecast quickly. Itself, if that is all of them or none."""
         cheap = tuple(model for model in self.models if not isinstance(model, Chronos))
         return replace(self, models=cheap) if 0 < len(cheap) < len(self.models) else self

@@ -86,7 +86,7 @@ class Forecast:
     extras: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, outputs: Mapping[str, np.ndarray]) -> "Forecast":
+    def of(cls, outputs: Mapping[str, np.ndarray]) -> Forecast:
         """The one definition of the point forecast: the plain output, or else the quantile nearest the median."""
         extras = {suffix: values for suffix, values in outputs.items() if suffix}
         if "" in outputs:
@@ -96,7 +96,7 @@ class Forecast:
         return cls(extras[nearest], extras)
 
     @classmethod
-    def join(cls, parts: Sequence["Forecast"], axis: int = 0) -> "Forecast":
+    def join(cls, parts: Sequence[Forecast], axis: int = 0) -> Forecast:
         """Several batches as one."""
         extras = {suffix: np.concatenate([part.extras[suffix] for part in parts], axis) for suffix in parts[0].extras}
         return cls(np.concatenate([part.point for part in parts], axis), extras)
@@ -111,11 +111,11 @@ class Forecast:
         """The quantile of each output that is one."""
         return {suffix: quantile for suffix in self.extras if (quantile := quantile_of(suffix)) is not None}
 
-    def map(self, change: Callable[[np.ndarray], np.ndarray]) -> "Forecast":
+    def map(self, change: Callable[[np.ndarray], np.ndarray]) -> Forecast:
         """The same change to every output."""
         return Forecast(change(self.point), {suffix: change(values) for suffix, values in self.extras.items()})
 
-    def within(self, lowest: np.ndarray, highest: np.ndarray) -> "Forecast":
+    def within(self, lowest: np.ndarray, highest: np.ndarray) -> Forecast:
         """With the point forecast and the quantiles cut at those limits. A distribution's parameters stay."""
         cut = {suffix: self.extras[suffix].clip(lowest, highest) for suffix in self.quantiles}
         return Forecast(self.point.clip(lowest, highest), {**self.extras, **cut})
@@ -141,7 +141,7 @@ class Forecaster(Protocol):
         """What it reads."""
 
     @property
-    def members(self) -> Sequence["Forecaster"]:
+    def members(self) -> Sequence[Forecaster]:
         """The parts that can be asked alone, each with needs of its own. Only itself, if it has no parts."""
 
     def trained(self, held_out: int | None = None) -> TrainedRows | None:

@@ -85,7 +85,7 @@ class Chronos(BaseModel):
         )
         self.model_name, self.weights_dtype = model_name, dtype
 
-    def fit(self, dataset: Any, val_size: int = 0, test_size: int = 0, *args: Any, **kwargs: Any) -> "Chronos":
+    def fit(self, dataset: Any, val_size: int = 0, test_size: int = 0, *args: Any, **kwargs: Any) -> Chronos:
         self.val_size, self.test_size = val_size, test_size  # `cross_validation` says here which rows to forecast
         return self
 

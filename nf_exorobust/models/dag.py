@@ -68,7 +68,7 @@ class _Encoder(nn.Module):
             maps.append(following.attention(x))
         return maps
 
-    def forward(self, x: Tensor, teacher: "_Encoder | None" = None, gate: Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor, teacher: _Encoder | None = None, gate: Tensor | None = None) -> Tensor:
         lent = teacher.maps(x) if teacher else []
         for i, layer in enumerate(self.layers):
             attention = layer.attention(x)

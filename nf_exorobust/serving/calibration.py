@@ -89,7 +89,7 @@ class Calibration:
         """Each series' row in `profile`, or -1 for a new one."""
         return self._labels.get_indexer(labels)
 
-    def open_to_new_labels(self, *frames: pd.DataFrame | None) -> "Calibration":
+    def open_to_new_labels(self, *frames: pd.DataFrame | None) -> Calibration:
         """For a function, which has no fixed vocabulary: any label of a trusted or static column is passed on."""
         columns = self.columns.with_labels_of(frames, [*self.columns.trusted, *self.columns.static])
         return self if columns is self.columns else replace(self, columns=columns)

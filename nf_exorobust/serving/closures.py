@@ -49,7 +49,7 @@ class Holidays:
     dates: tuple[int, ...] = ()
 
     @classmethod
-    def learn(cls, panel: Panel, has_closed_phases: bool) -> "Holidays":
+    def learn(cls, panel: Panel, has_closed_phases: bool) -> Holidays:
         """From the days on which no series has a row, or only filled ones."""
         grid = panel.roster.grid
         is_real = panel.available & (panel.copies > 0)

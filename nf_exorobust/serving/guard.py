@@ -87,7 +87,7 @@ class FeedGuard:
         test_size: int | None = None,
         held_out: int | None = None,
         progress: Progress | None = None,
-    ) -> "FeedGuard":
+    ) -> FeedGuard:
         """Learn what is normal, and backtest fallbacks and intervals on rows that the models did not train on.
 
         Args:
@@ -182,7 +182,7 @@ class FeedGuard:
         archive.save(path, archive.Saved(self.forecaster, self.calibration, self.level, self.metadata, self.earlier))
 
     @classmethod
-    def load(cls, path: str | Path, model: Any = None) -> "FeedGuard":
+    def load(cls, path: str | Path, model: Any = None) -> FeedGuard:
         """Read a saved guard. No code from it runs.
 
         Args:

@@ -34,18 +34,18 @@ class ErrorTable(NamedTuple):
     quantiles: np.ndarray  # [..., COVERAGES]
 
     @classmethod
-    def of(cls, errors: np.ndarray) -> "ErrorTable":
+    def of(cls, errors: np.ndarray) -> ErrorTable:
         """From errors [n, H], in which NaN is not known."""
         errors = np.minimum(errors, LARGEST_ERROR)
         steps = np.nan_to_num(rows.quantile(errors.T, 0.5)) + STEP_FLOOR * np.nanmean(errors) + 1 / LARGEST_ERROR
         return cls(steps, np.nanquantile(errors / steps, COVERAGES, method="higher"))
 
     @classmethod
-    def stack(cls, tables: Sequence["ErrorTable"]) -> "ErrorTable":
+    def stack(cls, tables: Sequence[ErrorTable]) -> ErrorTable:
         """Several tables along a new first axis."""
         return cls(np.array([table.steps for table in tables]), np.array([table.quantiles for table in tables]))
 
-    def times(self, factor: float) -> "ErrorTable":
+    def times(self, factor: float) -> ErrorTable:
         """The same errors, all larger by `factor`."""
         return ErrorTable(self.steps * factor, self.quantiles)
 
@@ -77,7 +77,7 @@ class Intervals:
     growth: float = RANDOM_WALK
     stretch: np.ndarray | None = None
 
-    def for_another_model(self, clean: ErrorTable, stretch: float | None) -> "Intervals":
+    def for_another_model(self, clean: ErrorTable, stretch: float | None) -> Intervals:
         """For a model with these clean errors and this stretch, if outages cost it as much as they cost this one."""
         widths = self.tables.half_widths(GROWTH_COVERAGE).mean(axis=-1, keepdims=True)
         healthy = widths[ALL_FEEDS, Loss.NONE]

@@ -24,20 +24,20 @@ class Limits:
     is_guess: bool = False
 
     @classmethod
-    def given(cls, limits: Any) -> "Limits | None":
+    def given(cls, limits: Any) -> Limits | None:
         """The user's `limits`, or None if they are to be learned."""
         if isinstance(limits, str) and limits == AUTO:
             return None
         try:
             low, high = (None if end is None or math.isinf(end) else float(end) for end in limits or (None, None))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             low = high = math.nan
         if not (-math.inf if low is None else low) < (math.inf if high is None else high):
             raise ValueError(f'limits must be "auto", None or a pair such as (0, None) or (0, 100), got {limits!r}.')
         return cls(low, high)
 
     @classmethod
-    def learn(cls, y: np.ndarray) -> "Limits":
+    def learn(cls, y: np.ndarray) -> Limits:
         """Zero, for a target that was never below it; and 1 or 100, for a share that was often full."""
         y = y[np.isfinite(y)]
         if not len(y) or y.min() < 0:

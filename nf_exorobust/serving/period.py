@@ -35,7 +35,7 @@ class Period(NamedTuple):
     from_future: np.ndarray  # whether `futr_df` set the end
     runs_on: np.ndarray  # whether that is a running table of feeds, and no statement of a period
 
-    def unless(self, condition: np.ndarray, start: Any, stop: Any) -> "Period":
+    def unless(self, condition: np.ndarray, start: Any, stop: Any) -> Period:
         """This period, but from `start` to `stop` for the series in which `condition` holds."""
         return self._replace(start=np.where(condition, start, self.start), stop=np.where(condition, stop, self.stop))
 

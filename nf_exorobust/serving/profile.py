@@ -35,7 +35,7 @@ class Profile:
     static: np.ndarray
 
     @classmethod
-    def learn(cls, panel: Panel, timing: Timing, training_mean: np.ndarray | None = None) -> "Profile":
+    def learn(cls, panel: Panel, timing: Timing, training_mean: np.ndarray | None = None) -> Profile:
         """From the real values of `panel`. `training_mean` [N, 1 + K] is what dropout trained the models on."""
         columns, real = panel.roster.columns, panel.real_rows()
         is_target = np.arange(len(columns.names)) == TARGET
@@ -59,11 +59,11 @@ class Profile:
         """The fields by name."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def take(self, rows: np.ndarray) -> "Profile":
+    def take(self, rows: np.ndarray) -> Profile:
         """The profile of some series."""
         return Profile(**{name: values[rows] for name, values in self.arrays().items()})
 
-    def where(self, keep: np.ndarray, other: "Profile") -> "Profile":
+    def where(self, keep: np.ndarray, other: Profile) -> Profile:
         """This profile for the series at which `keep` [N] is true, and `other` for the rest."""
         arrays = {name: values.copy() for name, values in other.arrays().items()}
         for name, values in self.arrays().items():

@@ -56,7 +56,7 @@ class Errors:
         forecast = self.forecasts[name]
         return best_stretch(forecast, self.truth, self.volatility) if are_usable(forecast) else None
 
-    def with_blend(self, weights: dict[str, float]) -> "Errors":
+    def with_blend(self, weights: dict[str, float]) -> Errors:
         """With the models' blend as one more."""
         return replace(self, forecasts={**self.forecasts, BLEND: blended(self.forecasts, weights)})
 
@@ -78,7 +78,7 @@ class Stage:
     truth: np.ndarray
 
     @classmethod
-    def of(cls, forecaster: Forecaster, known: Calibration, holdout: Holdout, most: int) -> "Stage":
+    def of(cls, forecaster: Forecaster, known: Calibration, holdout: Holdout, most: int) -> Stage:
         """At most about `most` of the holdout's windows."""
         panel, shape = holdout.panel, holdout.origins.shape
         chosen = _spread(shape, most, forecaster.needs.joint)

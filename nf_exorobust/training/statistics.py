@@ -75,11 +75,11 @@ class Summary(NamedTuple):
     sd_per_level: Tensor  # the usual deviation of a series, over its mean size
 
     @classmethod
-    def fixed(cls, mean: Tensor, sd: Tensor) -> "Summary":
+    def fixed(cls, mean: Tensor, sd: Tensor) -> Summary:
         """The same location and scale for every series."""
         return cls(mean, mean, mean, sd, sd, sd)
 
-    def unless(self, condition: Tensor, other: "Summary") -> "Summary":
+    def unless(self, condition: Tensor, other: Summary) -> Summary:
         """This summary, with `other` for the columns in which `condition` holds."""
         return Summary(*(torch.where(condition, theirs, ours) for ours, theirs in zip(self, other, strict=True)))
 

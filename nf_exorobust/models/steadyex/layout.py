@@ -43,7 +43,7 @@ class Layout:
     embedded: list[str]
 
     @classmethod
-    def of(cls, model: Any) -> "Layout":
+    def of(cls, model: Any) -> Layout:
         """Of a neuralforecast model."""
         future, past, static = (
             [name for name in names if name not in model.cat_exog_list]
