@@ -83,3 +83,12 @@ def test_ray_finds_its_address_without_the_network(monkeypatch):
     monkeypatch.setattr(services, "node_ip_address_from_perspective", lambda *_: pytest.fail("asked the network"))
     with ray.ray_on_loopback():
         assert services.get_node_ip_address() in ("127.0.0.1", "::1")
+
+
+def test_a_stock_model_with_no_decay_trains_at_a_constant_rate():
+    model = MLP(H, L, num_lr_decays=-1, learning_rate=0.01)
+    made = model.configure_optimizers()
+    for _ in range(3):
+        made["optimizer"].step()
+        made["lr_scheduler"]["scheduler"].step()
+    assert made["lr_scheduler"]["scheduler"].get_last_lr() == [0.01]

@@ -9,6 +9,7 @@ from neuralforecast.common._scalers import inv_std_scaler
 from neuralforecast.models import patchtst, timexer
 
 from nf_exorobust._upstream.registry import register_model, saved_tensor_names
+from nf_exorobust._upstream.schedule import keep_decay_steps_whole
 
 __all__ = [
     "AttentionLayer",
@@ -26,6 +27,8 @@ __all__ = [
 Batch = dict[str, Any]
 QUIET_TRAINER = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
 optuna_config = BaseAuto._ray_config_to_optuna
+
+keep_decay_steps_whole()
 
 
 def loss_arguments(loss: Any) -> dict[str, Any] | None:
