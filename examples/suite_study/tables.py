@@ -13,7 +13,9 @@ def show(scores: pd.DataFrame, about: dict[str, dict[str, Any]]) -> None:
     tables = {"Clean MASE": _by_task(scores[scores["condition"] == "clean"], "mase").droplevel("condition", axis=1)}
     for metric in ("mase", "sql"):
         if about and all("reference" in task for task in about.values()):
-            tables[f"Clean {metric} over the reference for Chronos-2"] = _over_reference(scores, about, metric)
+            ratios = _over_reference(scores, about, metric)
+            tables[f"Clean {metric} over the reference for Chronos-2"] = ratios.xs("clean", axis=1, level="condition")
+            tables[f"{metric} over that reference, in each condition"] = _by_condition(ratios)
         if YARDSTICK in set(scores["model"]):
             tables[f"{metric} over Chronos-2's clean one, at the origins that it has"] = _paired(scores, metric)
     if "no feeds" in set(scores["condition"]):
@@ -37,11 +39,10 @@ def _with_summary(ratios: pd.DataFrame) -> pd.DataFrame:
 
 def _over_reference(scores: pd.DataFrame, about: dict[str, dict[str, Any]], metric: str) -> pd.DataFrame:
     """For the models that were scored at every origin."""
-    clean = scores[scores["condition"] == "clean"]
-    origins = clean.groupby("model").size()
-    table = _by_task(clean[clean["model"].isin(origins.index[origins == origins.max()])], metric)
+    origins = scores[scores["condition"] == "clean"].groupby("model").size()
+    table = _by_task(scores[scores["model"].isin(origins.index[origins == origins.max()])], metric)
     reference = [about[task]["reference"]["chronos2"][metric] for task in table.index]
-    return _with_summary(table.droplevel("condition", axis=1).div(reference, axis=0))
+    return _with_summary(table.div(reference, axis=0))
 
 
 def _paired(scores: pd.DataFrame, metric: str) -> pd.DataFrame:
@@ -49,4 +50,8 @@ def _paired(scores: pd.DataFrame, metric: str) -> pd.DataFrame:
     clean = yardstick[yardstick["condition"] == "clean"][["task", "origin", metric]]
     pairs = scores.merge(yardstick[["task", "condition", "origin"]]).merge(clean, on=["task", "origin"])
     ratios = _with_summary(_by_task(pairs, f"{metric}_x") / _by_task(pairs, f"{metric}_y"))
+    return _by_condition(ratios)
+
+
+def _by_condition(ratios: pd.DataFrame) -> pd.DataFrame:
     return ratios.loc[["all", "worst"]].T.unstack("condition")
