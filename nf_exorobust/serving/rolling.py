@@ -75,7 +75,7 @@ def _ask(member: Forecaster, windows: Windows, timing: Timing) -> dict[str, Answ
 
 
 def _made_finite(forecast: Forecast, windows: Windows, timing: Timing) -> Answer:
-    failed = np.asarray(~np.isfinite(list(forecast.outputs.values())).all(axis=(0, 2)))
+    failed = np.asarray(~np.isfinite(np.stack(list(forecast.outputs.values()))).all(axis=(0, 2)))
     if not failed.any():
         return Answer(forecast, failed)
     y = np.where(windows.present, windows.values[:, TARGET], np.nan)
