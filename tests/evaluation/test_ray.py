@@ -40,6 +40,7 @@ print(json.dumps([on_ray, scores(BoundEx, backend="local"), len(ips), outside, l
 """
 
 CLUSTER = """
+import time
 from ray.cluster_utils import Cluster
 marks = Path.cwd() / "marks"
 marks.mkdir()
@@ -48,6 +49,9 @@ class Dies(BoundEx):
     def on_train_batch_end(self, *args):
         if ray.is_initialized():
             (marks / ray.get_runtime_context().get_node_id()).touch()
+            deadline = time.monotonic() + 40  # or the quicker node could take every trial
+            while len(list(marks.iterdir())) < 2 and time.monotonic() < deadline:
+                time.sleep(0.1)
             if self.random_seed == 1 and not (marks.parent / "killed").exists():
                 (marks.parent / "killed").touch()
                 os.kill(os.getpid(), signal.SIGKILL)
