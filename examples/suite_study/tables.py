@@ -40,7 +40,8 @@ def _with_summary(ratios: pd.DataFrame) -> pd.DataFrame:
 def _over_reference(scores: pd.DataFrame, about: dict[str, dict[str, Any]], metric: str) -> pd.DataFrame:
     """For the models that were scored at every origin."""
     origins = scores[scores["condition"] == "clean"].groupby("model").size()
-    table = _by_task(scores[scores["model"].isin(origins.index[origins == origins.max()])], metric)
+    fully_scored = origins.index[origins == origins.max()]
+    table = _by_task(scores[scores["model"].isin(fully_scored)], metric)
     reference = [about[task]["reference"]["chronos2"][metric] for task in table.index]
     return _with_summary(table.div(reference, axis=0))
 

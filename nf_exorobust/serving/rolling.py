@@ -75,7 +75,9 @@ def _ask(member: Forecaster, windows: Windows, timing: Timing) -> dict[str, Answ
 
 
 def _made_finite(forecast: Forecast, windows: Windows, timing: Timing) -> Answer:
-    failed = np.asarray(~np.isfinite(np.stack(list(forecast.outputs.values()))).all(axis=(0, 2)))
+    outputs = np.stack(list(forecast.outputs.values()))  # [output, B, H]
+    is_finite = np.isfinite(outputs).all(axis=(0, 2))
+    failed = np.asarray(~is_finite)
     if not failed.any():
         return Answer(forecast, failed)
     y = np.where(windows.present, windows.values[:, TARGET], np.nan)
