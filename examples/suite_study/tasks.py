@@ -76,6 +76,11 @@ class Task:
         return pd.concat([rows[: -self.test_size] for rows in self.series], ignore_index=True)
 
     @cached_property
+    def least_sd(self) -> float:
+        """Of the target in any series' training rows."""
+        return float(min(rows["y"][: -self.test_size].std() for rows in self.series))
+
+    @cached_property
     def origins(self) -> list[Origin]:
         """A fixed random draw of the test's origins whose targets are all real."""
         step = self.h  # a feed that is a real forecast is valid only from the hour at which it was issued

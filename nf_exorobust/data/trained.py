@@ -8,6 +8,7 @@ import numpy as np
 from nf_exorobust.data.clock import instants
 from nf_exorobust.data.panel import Panel
 from nf_exorobust.data.readings import FIRST_POSSIBLE, LAST_POSSIBLE
+from nf_exorobust.data.windows import Roster
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,16 @@ class TrainedRows:
 
     def flags(self, panel: Panel) -> np.ndarray:
         """Which rows of `panel` were trained on, [R]."""
-        series = panel.series
-        times = panel.roster.times(series, panel.positions)
+        return self.covers(panel.roster, panel.series, panel.positions)
+
+    def covers(self, roster: Roster, series: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """Which of these rows were trained on."""
+        times = roster.times(series, positions)
         if self.until_is_naive and getattr(times, "tz", None) is not None:
             times = times.tz_localize(None)
         unnamed = (LAST_POSSIBLE, FIRST_POSSIBLE) if self.until is None else (FIRST_POSSIBLE, self.until)
         by_number = {_unpadded(name): span for name, span in self.spans.items()}
-        spans = [self.spans.get(name) or by_number.get(_unpadded(name), unnamed) for name in panel.roster.labels]
+        spans = [self.spans.get(name) or by_number.get(_unpadded(name), unnamed) for name in roster.labels]
         first, last = np.array(spans).T
         when = instants(times)
         return (when >= first[series]) & (when <= last[series])

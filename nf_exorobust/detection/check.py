@@ -21,6 +21,7 @@ class Problem(IntEnum):
     FROZEN = 5
     REPEATED = 6
     LEVEL_JUMP = 7
+    UNHELPFUL = 8  # no check finds this; a guard does, by looking back at its forecasts
 
     def where(self, found: np.ndarray) -> np.ndarray:
         """This problem's code wherever `found` is true, and `NONE` elsewhere."""

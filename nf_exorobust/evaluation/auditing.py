@@ -20,6 +20,7 @@ from nf_exorobust.evaluation.unseen import hold_out, scaled_before_the_test, wit
 from nf_exorobust.faults import Fault
 from nf_exorobust.faults.suites import CLEAN, Faults, resolve
 from nf_exorobust.forecasters import NeuralForecaster, as_forecaster
+from nf_exorobust.forecasters.remembering import Remembering
 from nf_exorobust.serving import FeedGuard
 from nf_exorobust.serving.calibrating import columns_for, fitted_grid
 
@@ -86,6 +87,7 @@ def audit(
     panel = read_panel(df, columns, grid, static_tables)
     if guard:
         forecaster, trained = guard.models_that_never_saw(panel, test_size, trained)
+        known = replace(known, trained=trained)
     test = hold_out(forecaster, panel, trained, test_size, step_size)
 
     guarded = None
@@ -94,7 +96,7 @@ def audit(
         if series.scaling is not None and columns.names != known.columns.names:
             raise ValueError("extra_feeds does not go with a guard whose models have a local_scaler_type.")
         test = with_scaling(test, series.scaling)
-        guarded = GuardedModels(forecaster, known, series, Damage(test, seed), level)
+        guarded = GuardedModels(Remembering(forecaster), known, series, Damage(test, seed), level)
     else:
         test = scaled_before_the_test(forecaster, test)
     unguarded = NeuralForecaster.of(forecaster.nf, level) if isinstance(forecaster, NeuralForecaster) else forecaster

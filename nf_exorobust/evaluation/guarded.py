@@ -47,7 +47,7 @@ class GuardedModels:
         chunks: dict[str, list[Entry]] = {name: [] for name in known.intervals}
         for windows in self.damage.chunks(fault, known.rows_remembered):
             request = backtest_request(holdout.panel, windows.only(roster), known, profile)
-            outcome = run(self.forecaster, known, profile, request)
+            outcome = run(self.forecaster, known, profile, request, [self.level])
             for name, entries in chunks.items():
                 entries.append(self._entry(outcome, name))
         return {name: self._joined(entries) for name, entries in chunks.items()}
@@ -58,7 +58,7 @@ class GuardedModels:
         if name not in outcome.answers:
             nothing = np.full((len(alarms), self.damage.holdout.h), np.nan)
             return Entry(nothing, Interval(nothing, nothing, self.level), alarms)
-        interval = outcome.interval(name, self.known.intervals[name], self.level)
+        (interval,) = outcome.intervals[name]
         point, low, high = (
             np.where(outcome.served[:, None], values, np.nan)
             for values in (outcome.answers[name].forecast.point, interval.low, interval.high)

@@ -18,11 +18,11 @@ from nf_exorobust._upstream.registry import is_registered
 from nf_exorobust.data.storage import versions, write_atomically
 from nf_exorobust.forecasters import Forecaster, FunctionForecaster, Gaps, Needs, NeuralForecaster
 from nf_exorobust.models.steadyex import ChecksFeeds
-from nf_exorobust.serving import format_1, format_2
+from nf_exorobust.serving import format_1, packing
 from nf_exorobust.serving.calibration import Calibration
 from nf_exorobust.training.quiet import quiet, seeds_untouched
 
-FILE, FORMAT, FORMAT_VERSION = "feedguard.zip", "nf_exorobust.FeedGuard", 2
+FILE, FORMAT, FORMAT_VERSION = "feedguard.zip", "nf_exorobust.FeedGuard", 3
 MAX_UNPACKED_BYTES = 8 * 1024**3
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, json.JSONDecodeError, safetensors.SafetensorError)
 _DAMAGED_STARTS = (b"PK", b"\0\0", b"P", b"")  # a zip that was cut short, or a file that a crash left blank
@@ -37,6 +37,7 @@ class Saved(NamedTuple):
     level: list[float]
     metadata: dict[str, Any]
     earlier: Forecaster | None  # see `FeedGuard.earlier`
+    look_back: int | None  # as the user chose it
 
 
 def check_destination(path: str | Path) -> Path:
@@ -61,9 +62,10 @@ def _is_or_was_a_guard(file: Path) -> bool:
 def save(path: str | Path, saved: Saved) -> None:
     """Write the calibration, and the models if they are neuralforecast's."""
     file = check_destination(path)
-    document, arrays = format_2.pack(saved.calibration)
+    document, arrays = packing.pack(saved.calibration)
     document |= {"format": FORMAT, "format_version": FORMAT_VERSION, "versions": versions()}
     document |= {"level": saved.level, "metadata": saved.metadata, "gaps": saved.forecaster.needs.gaps.name}
+    document["chosen_look_back"] = saved.look_back
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         if isinstance(saved.forecaster, NeuralForecaster):
@@ -112,22 +114,22 @@ def _read(archive: zipfile.ZipFile, file: Path, function: Any) -> Saved:
     document = json.loads(archive.read("guard.json"))
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise KeyError("format")
-    if document["format_version"] not in (1, FORMAT_VERSION):
+    if document["format_version"] not in range(1, FORMAT_VERSION + 1):
         raise ValueError(f"{file} has format version {document['format_version']}. Upgrade nf_exorobust.")
     arrays = safetensors.numpy.load(archive.read("guard.safetensors"))
 
     forecaster: Forecaster
     if not _has_folder(archive, _MODELS):
-        known = format_2.unpack(document, arrays)
+        known = packing.unpack(document, arrays)
         forecaster = _around(function, known, Gaps[document["gaps"]], file)
     elif function is not None:
         raise ValueError(f"{file} holds its own models. Load it without a function.")
     else:
         forecaster = _read_models(archive, _MODELS, document["models"])
         is_old = document["format_version"] == 1
-        known = format_1.unpack(document, arrays, forecaster.needs) if is_old else format_2.unpack(document, arrays)
+        known = format_1.unpack(document, arrays, forecaster.needs) if is_old else packing.unpack(document, arrays)
     earlier = _read_models(archive, _EARLIER, document["models"]) if _has_folder(archive, _EARLIER) else None
-    return Saved(forecaster, known, document["level"], document["metadata"], earlier)
+    return Saved(forecaster, known, document["level"], document["metadata"], earlier, document.get("chosen_look_back"))
 
 
 def _has_folder(archive: zipfile.ZipFile, prefix: str) -> bool:

@@ -20,17 +20,19 @@ from nf_exorobust.forecasters import Forecaster, NeuralForecaster
 from nf_exorobust.serving.blend import choose_weights
 from nf_exorobust.serving.calibration import Calibration
 from nf_exorobust.serving.closures import Holidays
-from nf_exorobust.serving.intervals import ErrorTable
 from nf_exorobust.serving.limits import Limits
+from nf_exorobust.serving.measuring import healthy_intervals
 from nf_exorobust.serving.profile import Profile
 from nf_exorobust.serving.progress import Progress
 from nf_exorobust.serving.rehearsal import ENOUGH_WINDOWS, rehearse
 from nf_exorobust.serving.stage import Stage
+from nf_exorobust.serving.trust import HORIZONS_JUDGED
 
 MIN_WINDOWS, MIN_HORIZONS = 20, 3  # over all series
 MIN_WINDOWS_IF_SHORT = 5
 MOST_WINDOWS = 2000  # for a panel, in which every series would like a few
 COSTLY_WINDOWS = 40
+LOOK_BACK, MANY_SERIES = 8, 100  # horizons; with more series, only those that the feeds are judged on
 
 
 class Wishes(NamedTuple):
@@ -38,6 +40,7 @@ class Wishes(NamedTuple):
 
     limits: Limits | None  # None if they are to be learned
     blend: bool
+    look_back: int | None  # None if it is to be chosen
 
 
 def rows_needed(h: int, lengths: np.ndarray) -> int:
@@ -103,8 +106,15 @@ def calibrate(
         trained=trained,
         until=str(panel.roster.times(last, panel.ends[last] - 1)[0]),
         limits=wishes.limits or Limits.learn(np.concatenate([values[TARGET] for values in real])),
+        look_back=_look_back(forecaster, len(panel.sizes)) if wishes.look_back is None else wishes.look_back,
+        rows_learned=panel.typical_length,
     )
     return replace(_rehearse_each(forecaster, known, holdout, wishes.blend, progress), profile=profile)
+
+
+def _look_back(forecaster: Forecaster, n_series: int) -> int:
+    is_slow = n_series > MANY_SERIES or all(member.needs.costly for member in forecaster.members)
+    return HORIZONS_JUDGED if is_slow else LOOK_BACK
 
 
 def _rehearse_each(
@@ -121,11 +131,12 @@ def _rehearse_each(
     stage = Stage.of(forecaster, rehearsed, holdout, COSTLY_WINDOWS if forecaster.needs.costly else ENOUGH_WINDOWS)
     weights = choose_weights(stage.clean.signed) if blend else {}
     clean = stage.clean.with_blend(weights) if blend else stage.clean
-    lender = next(iter(rehearsed.intervals.values()))
-    intervals = {
-        name: rehearsed.intervals.get(name) or lender.for_another_model(ErrorTable.of(errors), clean.stretch(name))
-        for name, errors in clean.scaled.items()
-    }
+    lender = next(iter(rehearsed.intervals.values())).widening
+    intervals = {}
+    for name in clean.answers:
+        own = healthy_intervals(name, clean, stage)
+        borrowing = replace(own, widening=replace(lender, by_step=own.widening.by_step))
+        intervals[name] = rehearsed.intervals.get(name, borrowing)
     return replace(rehearsed, blend=weights, intervals=intervals)
 
 

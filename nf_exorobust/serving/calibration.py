@@ -15,6 +15,7 @@ from nf_exorobust.data.trained import TrainedRows
 from nf_exorobust.detection import Detector, Timing
 from nf_exorobust.forecasters import Forecaster
 from nf_exorobust.serving.closures import Holidays
+from nf_exorobust.serving.evidence import Evidence
 from nf_exorobust.serving.fallbacks import Policy
 from nf_exorobust.serving.intervals import Intervals
 from nf_exorobust.serving.limits import Limits
@@ -52,6 +53,9 @@ class Calibration:
         until: The last calibration row, as text.
         limits: What the target can be.
         blend: Each model's weight in `Blend`. Empty if there is none.
+        look_back: How many of the last horizons a call forecasts again.
+        evidence: How to weigh those against the feeds. None if there is nothing to weigh.
+        rows_learned: The length of the series that `profile` was learned from.
     """
 
     columns: Columns
@@ -70,6 +74,9 @@ class Calibration:
     until: str
     limits: Limits = field(default_factory=lambda: Limits(is_guess=True))
     blend: dict[str, float] = field(default_factory=dict)
+    look_back: int = 0
+    evidence: Evidence | None = None
+    rows_learned: int = 0
 
     @property
     def rows_read(self) -> int:
@@ -78,8 +85,9 @@ class Calibration:
 
     @property
     def rows_remembered(self) -> int:
-        """Rows of history that the detector reads."""
-        return max(self.rows_read, SEASONS_REMEMBERED * self.timing.reach)
+        """Rows of history that the detector and the look back read."""
+        looked_back = self.input_size + self.look_back * self.timing.h
+        return max(self.rows_read, looked_back, SEASONS_REMEMBERED * self.timing.reach)
 
     @cached_property
     def _labels(self) -> pd.Index:

@@ -1,13 +1,16 @@
 """The pipeline's second step: what is wrong in some windows, and how much of each feed that costs."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from nf_exorobust.data.columns import FEEDS, TARGET
 from nf_exorobust.data.filling import SHORT_HOLE, bridge
 from nf_exorobust.data.windows import Windows
-from nf_exorobust.detection import Detector, Problem
+from nf_exorobust.detection import Detector, Problem, Timing
 from nf_exorobust.serving.fallbacks import Loss
 
 
@@ -34,43 +37,106 @@ class Request:
 
 
 @dataclass(frozen=True, eq=False)
+class Examined:
+    """A request, and the `Problem` of each of its values, [B, 1 + K, T]."""
+
+    request: Request
+    problems: np.ndarray
+
+    @cached_property
+    def lag(self) -> np.ndarray:
+        """Rows between the last good target and the first row ahead, [B]. A target that is only closed is not late."""
+        behind = self.request.windows.behind
+        good = self.problems[:, TARGET, :behind] == 0
+        lag = good[:, ::-1].argmax(axis=1)
+        since_last_good = np.arange(behind) >= behind - lag[:, None]
+        return np.where((since_last_good & ~self.request.closed[:, :behind]).any(axis=1), lag, 0)
+
+    def without(self, feeds: np.ndarray) -> Examined:
+        """With these feeds [B, K] set aside as unhelpful."""
+        problems = self.problems.copy()
+        of_feeds = problems[:, FEEDS]
+        of_feeds[feeds[..., None] & (of_feeds == 0)] = Problem.UNHELPFUL
+        return Examined(self.request, problems)
+
+    def earlier(self, window: np.ndarray, row: np.ndarray, behind: int, h: int) -> tuple[Examined, np.ndarray]:
+        """Requests for the horizon at each `row` of each `window`, and the targets that came then, [windows, h]."""
+        windows = self.request.windows
+
+        def cut(array: np.ndarray, outside: Any) -> np.ndarray:
+            padding = max(behind - int(row.min()), 0)
+            if padding:
+                array = np.concatenate([np.full((*array.shape[:-1], padding), outside, array.dtype), array], axis=-1)
+            return sliding_window_view(array, behind + h, axis=-1)[window, ..., row + padding - behind, :]
+
+        values, problems = cut(windows.values, np.nan), cut(self.problems, Problem.MISSING)
+        available, closed = cut(windows.available, False), cut(self.request.closed, False)
+        truth = np.where(problems[:, TARGET, behind:] == 0, values[:, TARGET, behind:], np.nan)
+        values[:, ~windows.columns.known_ahead, behind:] = np.nan
+        problems[:, ~windows.columns.known_ahead, behind:] = Problem.MISSING
+        available[:, behind:] = True
+        origin = windows.origin[window] + row - windows.behind
+        then = Windows(
+            windows.roster, windows.series[window], origin, values, available, cut(windows.present, False), h
+        )
+        return Examined(Request(then, np.full(len(window), h), closed, np.zeros_like(closed)), problems), truth
+
+
+class Lost(NamedTuple):
+    """How much of K feeds is gone in B windows. A hole that is short enough to bridge is no loss."""
+
+    kinds: np.ndarray  # the `Loss`, [B, K]
+    behind: np.ndarray  # the share of the lookback, [B, K]
+    ahead: np.ndarray  # which of the rows ahead, [B, K, ahead]
+    asked: np.ndarray  # how many of those are wanted, [B]
+    is_breakable: np.ndarray  # [K]
+
+
+@dataclass(frozen=True, eq=False)
 class Findings:
     """What was found in B windows, over the T rows that the repairs read.
 
     Attributes:
         windows: Those rows, with NaN for every broken value.
-        closed: See `Request`.
+        asked: See `Request`, as for `closed`.
         problems: The `Problem` of each value that the models read, [B, 1 + K, T].
-        losses: Each feed's `Loss`, [B, K].
-        lag: Rows between the last good target and the first row ahead, [B].
+        lost: What that leaves of each feed.
+        lag: See `Examined`.
         has_target: Whether there is a good target at all, [B].
     """
 
     windows: Windows
+    asked: np.ndarray
     closed: np.ndarray
     problems: np.ndarray
-    losses: np.ndarray
+    lost: Lost
     lag: np.ndarray
     has_target: np.ndarray
 
 
-def examine(request: Request, detector: Detector, input_size: int, judge: bool = True) -> Findings:
+def examine(request: Request, detector: Detector, input_size: int, judge: bool = True) -> Examined:
     """Run the detector, whose series are those of the roster. Without `judge`, only absent values are broken."""
-    windows, columns = request.windows, request.windows.columns
+    windows = request.windows
     values = _without_fillers(request)
-    problems = detector.find(values, windows.series, windows.ahead, columns.is_judged & judge)
+    problems = detector.find(values, windows.series, windows.ahead, windows.columns.is_judged & judge)
     _let_one_stale_delivery_pass(problems, windows, input_size, detector.timing.h)
-    lag, has_target = _target_lag(problems[:, TARGET, : windows.behind], request.closed[:, : windows.behind])
+    return Examined(request, problems)
+
+
+def findings_of(examined: Examined, input_size: int, timing: Timing) -> Findings:
+    """What the problems mean for models that read `input_size` rows."""
+    request, lag = examined.request, examined.lag
+    has_target = (examined.problems[:, TARGET, : request.windows.behind] == 0).any(axis=1)
 
     # The detector needed the long history to see where a fault began. The repairs need one season before the lookback.
-    windows = windows.last(input_size + detector.timing.reach + int(lag.max()))
+    windows = request.windows.last(input_size + timing.reach + int(lag.max()))
     kept = slice(-windows.values.shape[-1], None)
-    problems, closed = problems[..., kept], request.closed[:, kept]
+    problems, closed = examined.problems[..., kept], request.closed[:, kept]
     broken = problems > 0
     values = np.where(broken & ~closed[:, None], np.nan, windows.values)
     problems = problems * (broken & _is_reported(problems, request, lag, input_size))
-    losses = _losses(problems, windows, request.asked, input_size)
-    return Findings(windows.with_values(values), closed, problems, losses, lag, has_target)
+    lost = _lost(problems, windows, request.asked, input_size)
+    return Findings(windows.with_values(values), request.asked, closed, problems, lost, lag, has_target)
 
 
 def _without_fillers(request: Request) -> np.ndarray:
@@ -98,14 +164,6 @@ def _let_one_stale_delivery_pass(problems: np.ndarray, windows: Windows, input_s
     problems[copied & harmless[..., None]] = Problem.NONE
 
 
-def _target_lag(problems: np.ndarray, closed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From the target's problems over the history, [B, L]. A target that is only closed is not late."""
-    good = problems == 0
-    lag = good[:, ::-1].argmax(axis=1)
-    since_last_good = np.arange(good.shape[1]) >= good.shape[1] - lag[:, None]
-    return np.where((since_last_good & ~closed).any(axis=1), lag, 0), good.any(axis=1)
-
-
 def _is_reported(problems: np.ndarray, request: Request, lag: np.ndarray, input_size: int) -> np.ndarray:
     """Whether a problem would be in a value that was expected, and that the models read. [B, 1 + K, T]."""
     windows, kept = request.windows, slice(-problems.shape[-1], None)
@@ -120,18 +178,20 @@ def _is_reported(problems: np.ndarray, request: Request, lag: np.ndarray, input_
     return is_read[:, None] & (expected | (problems != np.uint8(Problem.MISSING)))
 
 
-def _losses(problems: np.ndarray, windows: Windows, asked: np.ndarray, input_size: int) -> np.ndarray:
-    losses = np.zeros((len(windows), len(windows.columns.feeds)), dtype=int)
+def _lost(problems: np.ndarray, windows: Windows, asked: np.ndarray, input_size: int) -> Lost:
+    columns = windows.columns
+    shape = (len(windows), len(columns.feeds))
+    is_breakable = np.isin(columns.feeds, columns.breakable)
+    lost = Lost(np.zeros(shape, int), np.zeros(shape), np.zeros((*shape, windows.ahead), bool), asked, is_breakable)
     window, feed = np.nonzero(problems[:, FEEDS].any(axis=2))
     if not len(window):
-        return losses
+        return lost
     broken = problems[:, FEEDS][window, feed] > 0
-    holes = np.where(broken, np.float32(np.nan), np.float32(0))
-    lost = np.isnan(bridge(holes))  # a hole that is short enough to bridge is no loss
+    is_gone = np.isnan(bridge(np.where(broken, np.float32(np.nan), np.float32(0))))
     lookback, horizon = slice(max(windows.behind - input_size, 0), windows.behind), slice(windows.behind, None)
-    whole_horizon = broken[:, horizon].sum(axis=1) >= asked[window].clip(min=1)  # however short it is
-    horizon_lost = lost[:, horizon].any(axis=1) | whole_horizon
-    history_lost = lost[:, lookback].sum(axis=1) > windows.present[window, lookback].sum(axis=1) / 2
-    losses[window[horizon_lost], feed[horizon_lost]] |= Loss.HORIZON
-    losses[window[history_lost], feed[history_lost]] |= Loss.HISTORY
-    return losses
+    is_whole = broken[:, horizon].sum(axis=1) >= asked[window].clip(min=1)  # however short the horizon is
+    ahead = np.where(is_whole[:, None], broken[:, horizon], is_gone[:, horizon])
+    behind = is_gone[:, lookback].sum(axis=1) / windows.present[window, lookback].sum(axis=1).clip(min=1)
+    lost.ahead[window, feed], lost.behind[window, feed] = ahead, behind
+    lost.kinds[window, feed] = Loss.HORIZON * ahead.any(axis=1) + Loss.HISTORY * (behind > 1 / 2)
+    return lost

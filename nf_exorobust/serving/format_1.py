@@ -23,7 +23,8 @@ from nf_exorobust.forecasters import Gaps, Needs
 from nf_exorobust.serving.calibration import Calibration
 from nf_exorobust.serving.closures import Holidays
 from nf_exorobust.serving.fallbacks import LAST_WEEK, MASKED, NEUTRAL, Policy
-from nf_exorobust.serving.intervals import ErrorTable, Intervals
+from nf_exorobust.serving.oddness import nothing_usual
+from nf_exorobust.serving.older_intervals import from_error_tables
 from nf_exorobust.serving.profile import Profile
 
 TARGET_RANGE = 6  # standard deviations on each side of the mean
@@ -47,6 +48,7 @@ def unpack(document: dict[str, Any], arrays: dict[str, np.ndarray], needs: Needs
         target_sd=target_sd,
         neutral=arrays["profile.neutral"],
         typical=np.roll(typical, _phase_change(grid, document["until"], typical.shape[-1]), axis=-1),
+        usual=nothing_usual(typical.shape[:2]),
         closed=np.zeros((len(series), typical.shape[-1]), dtype=bool),
         shifts=np.full(len(series), NO_SHIFT),
         static=read_static(pd.Index(series), needs.columns, [static]),
@@ -69,9 +71,7 @@ def unpack(document: dict[str, Any], arrays: dict[str, np.ndarray], needs: Needs
             for row in document["fallbacks"]
             if row["feed"] in policy
         ],
-        intervals={
-            name: Intervals(ErrorTable(*np.split(table, [timing.h], axis=-1))) for name, table in tables.items()
-        },
+        intervals={name: from_error_tables(*np.split(table, [timing.h], axis=-1)) for name, table in tables.items()},
         trained=_trained(document.get("trained"), grid),
         until=document["until"],
     )

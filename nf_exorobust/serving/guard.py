@@ -1,5 +1,6 @@
 """FeedGuard: a forecast and an honest status, whatever state the feeds arrive in."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +24,8 @@ from nf_exorobust.serving.limits import AUTO, Limits
 from nf_exorobust.serving.progress import Progress, bar_unless
 from nf_exorobust.serving.serve import serve
 
+MOST_LOOK_BACK = 100
+
 
 class FeedGuard:
     """Wraps fitted models: checks their feeds and their target, repairs them, and widens the intervals to match.
@@ -36,6 +39,8 @@ class FeedGuard:
         limits: The lowest and the highest value that a forecast or a bound may take, such as (0, None), or None for
             no limits. By default a target that was never below zero stays at or above it.
         blend: Also forecast `Blend`, a mean of the models that is weighted on the calibration rows.
+        look_back: How many of the last horizons each call forecasts again, to follow their errors and to notice a
+            feed that has stopped helping. By default 8, or 3 for Chronos or over 100 series. 0 turns both off.
 
     Attributes:
         metadata: Your own JSON data, saved with the guard.
@@ -50,11 +55,14 @@ class FeedGuard:
         timezone: str | None = None,
         limits: Any = AUTO,
         blend: bool = False,
+        look_back: int | None = None,
     ) -> None:
+        if look_back is not None and not (isinstance(look_back, int) and 0 <= look_back <= MOST_LOOK_BACK):
+            raise ValueError(f"look_back must be a whole number from 0 to {MOST_LOOK_BACK}, got {look_back!r}.")
         self.forecaster = as_forecaster(nf)
         self.trusted = self.forecaster.needs.columns.trusting(listed(trusted)).trusted
         self.timezone = check_zone(timezone)
-        self.wishes = Wishes(Limits.given(limits), blend)
+        self.wishes = Wishes(Limits.given(limits), blend, look_back)
         self.earlier: Forecaster | None = None
         self.level: list[float] = []
         self.metadata: dict[str, Any] = {}
@@ -122,6 +130,8 @@ class FeedGuard:
             trained = self._calibration.trained if held_out is None else trained or self._calibration.trained
         forecaster, its_rows = self.models_that_never_saw(panel, test_size, trained)
         known = calibrate(forecaster, panel, its_rows, test_size, self.wishes, progress)
+        for intervals, level in itertools.product(known.intervals.values(), levels):
+            intervals.table.check(level)
         self._calibration, self.level = replace(known, trained=trained), levels
 
     def models_that_never_saw(
@@ -179,7 +189,8 @@ class FeedGuard:
 
     def save(self, path: str | Path) -> None:
         """Write `feedguard.zip` into the folder `path`, in one step. A function is not saved, only its calibration."""
-        archive.save(path, archive.Saved(self.forecaster, self.calibration, self.level, self.metadata, self.earlier))
+        saved = self.forecaster, self.calibration, self.level, self.metadata, self.earlier, self.wishes.look_back
+        archive.save(path, archive.Saved(*saved))
 
     @classmethod
     def load(cls, path: str | Path, model: Any = None) -> FeedGuard:
@@ -192,7 +203,9 @@ class FeedGuard:
         saved = archive.load(path, model)
         known = saved.calibration
         limits = AUTO if known.limits.is_guess else (known.limits.low, known.limits.high)
-        guard = cls(saved.forecaster, known.columns.trusted, known.grid.zone, limits, blend=bool(known.blend))
+        guard = cls(
+            saved.forecaster, known.columns.trusted, known.grid.zone, limits, bool(known.blend), saved.look_back
+        )
         guard._calibration, guard.earlier = known, saved.earlier
         guard.level, guard.metadata = saved.level, saved.metadata
         return guard

@@ -16,8 +16,8 @@ from nf_exorobust.forecasters import Forecaster
 from nf_exorobust.serving.calibration import Acquaintance, Calibration
 from nf_exorobust.serving.closures import closed_rows
 from nf_exorobust.serving.findings import Request
+from nf_exorobust.serving.one_pass import MAX_HORIZONS
 from nf_exorobust.serving.period import Given, Period, choose_period, first_row_from, with_h_open_rows
-from nf_exorobust.serving.pipeline import MAX_HORIZONS
 from nf_exorobust.serving.strays import SortedRows, sort_rows
 
 

@@ -9,7 +9,7 @@ from nf_exorobust.data.bounds import Bounds
 from nf_exorobust.data.readings import Extent
 from nf_exorobust.data.windows import Roster
 from nf_exorobust.serving.closures import Holidays
-from nf_exorobust.serving.pipeline import MAX_HORIZONS
+from nf_exorobust.serving.one_pass import MAX_HORIZONS
 
 
 class Given(NamedTuple):

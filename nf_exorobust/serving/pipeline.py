@@ -1,85 +1,33 @@
-"""The one path from windows to guarded forecasts. Serving, calibration and audits all take it.
+"""The one path from windows to guarded forecasts. Serving, audits and backtests all take it.
 
-frames -> windows -> detect -> repair -> Forecaster.predict -> intervals
+frames -> windows -> detect -> look back -> repair -> Forecaster.predict -> intervals
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from nf_exorobust.data.columns import TARGET
 from nf_exorobust.data.panel import Panel
 from nf_exorobust.data.windows import Windows
 from nf_exorobust.detection import Detector
-from nf_exorobust.forecasters import Forecast, Forecaster
-from nf_exorobust.forecasters.protocol import MEDIAN, Interval
-from nf_exorobust.serving.blend import BLEND, blended
+from nf_exorobust.forecasters import Forecaster
+from nf_exorobust.forecasters.protocol import Interval
 from nf_exorobust.serving.calibration import Calibration
 from nf_exorobust.serving.closures import closed_rows
-from nf_exorobust.serving.findings import Findings, Request, examine
-from nf_exorobust.serving.intervals import Intervals, stretches, volatility
-from nf_exorobust.serving.own_quantiles import reach
+from nf_exorobust.serving.findings import Examined, Request, examine
+from nf_exorobust.serving.intervals.recent import recent_factors
+from nf_exorobust.serving.intervals.situation import PARTS_OF_A_SEASON
+from nf_exorobust.serving.look_back import LookBack, Past
+from nf_exorobust.serving.one_pass import Pass, forecast_once
 from nf_exorobust.serving.profile import Profile
-from nf_exorobust.serving.repair import repair
-from nf_exorobust.serving.rolling import Answer, roll
-
-MAX_HORIZONS = 14  # how far beyond its last good target a series is forecast
+from nf_exorobust.serving.trust import HORIZONS_JUDGED, unhelpful_feeds
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
-    """What became of B windows.
+class Outcome(Pass):
+    """A pass, and its calibrated `intervals`: for each model, one at each level."""
 
-    Attributes:
-        found: What was wrong with them.
-        served: Which of them have a forecast, [B].
-        answers: Each model's forecasts, by its name.
-        volatility: The yardstick of their errors, [B].
-        lowest: What their target can be at least, [B, 1], and `highest` at most.
-    """
-
-    found: Findings
-    served: np.ndarray
-    answers: dict[str, Answer]
-    volatility: np.ndarray
-    lowest: np.ndarray
-    highest: np.ndarray
-
-    @property
-    def lead(self) -> np.ndarray:
-        """How many rows after its last good target each row ahead lies, counting from 1. [B, ahead]."""
-        return self.found.lag[:, None] + np.arange(1, self.found.windows.ahead + 1)
-
-    def interval(self, name: str, errors: Intervals, level: float) -> Interval:
-        """The calibrated interval around one model's point forecasts."""
-        forecast = self.answers[name].forecast
-        above = errors.half_widths(level, self.found.losses, self.lead) * self.volatility[:, None]
-        below = -above
-        if errors.stretch is not None:
-            stretch = stretches(errors.stretch, self.found.losses)
-            own_below, own_above = (stretch * reach(forecast, MEDIAN + side * level / 200) for side in (-1, 1))
-            # A model that is rolled on takes its own forecasts for facts, so its quantiles are then too narrow.
-            is_rolled = self.lead > errors.tables.steps.shape[-1]
-            below = np.where(is_rolled, np.minimum(below, own_below), own_below)
-            above = np.where(is_rolled, np.maximum(above, own_above), own_above)
-        return Interval(self._limited(forecast.point + below), self._limited(forecast.point + above), level)
-
-    def _limited(self, values: np.ndarray) -> np.ndarray:
-        return values.clip(self.lowest, self.highest)
-
-    def widened(self, name: str, errors: Intervals) -> Forecast:
-        """One model's own outputs, with its quantiles moved out as far as a calibrated interval would be."""
-        forecast = self.answers[name].forecast
-        if not forecast.quantiles:
-            return forecast
-        factor = errors.widening(self.found.losses, self.lead)
-        centre = forecast.extras.get("-median", forecast.point)
-        moved = {suffix: centre + factor * (forecast.extras[suffix] - centre) for suffix in forecast.quantiles}
-        extras = {
-            suffix: np.where(factor > 1, self._limited(values), forecast.extras[suffix])
-            for suffix, values in moved.items()
-        }
-        return Forecast(forecast.point, {**forecast.extras, **extras})
+    intervals: dict[str, list[Interval]]
 
 
 def backtest_request(panel: Panel, windows: Windows, known: Calibration, profile: Profile) -> Request:
@@ -89,28 +37,46 @@ def backtest_request(panel: Panel, windows: Windows, known: Calibration, profile
     return Request(windows, np.full(len(windows), windows.ahead), closed, unsent=np.zeros_like(closed))
 
 
-def run(forecaster: Forecaster, known: Calibration, profile: Profile, request: Request, judge: bool = True) -> Outcome:
+def run(forecaster: Forecaster, known: Calibration, profile: Profile, request: Request, levels: list[float]) -> Outcome:
     """Detect, repair and forecast. `profile` is that of the windows' roster."""
-    found = examine(request, Detector(profile.limits, known.timing), known.input_size, judge)
-    within_reach = found.lag + request.asked <= MAX_HORIZONS * known.timing.h
-    served = found.has_target & within_reach & (request.asked > 0)
-    answers: dict[str, Answer] = {}
-    if served.any():
-        for member in forecaster.members:
-            repaired = repair(found, profile, known.policy, known.timing, member.needs.gaps)
-            answers |= roll(member, repaired, found.lag * served, request.asked * served, known.timing)
-    history = _good_history(found, known.input_size)
-    lowest, highest = known.limits.for_windows(history)
-    forecasts = {name: answer.forecast.within(lowest, highest) for name, answer in answers.items()}
-    limited = {name: answer._replace(forecast=forecasts[name]) for name, answer in answers.items()}
-    if known.blend and answers.keys() >= known.blend.keys():
-        blend = blended(forecasts, known.blend).within(lowest, highest)
-        limited[BLEND] = Answer(blend, failed=np.zeros(len(served), dtype=bool))
-    yardstick = volatility(history, profile.target_sd[found.windows.series])
-    return Outcome(found, served, limited, yardstick, lowest, highest)
+    examined = examine(request, Detector(profile.limits, known.timing), known.input_size)
+    horizons = known.look_back
+    if not levels:
+        horizons = min(horizons, HORIZONS_JUDGED if known.evidence else 0)
+    examined, past = _looking_back(LookBack(forecaster, known, profile), examined, horizons)
+
+    done = forecast_once(forecaster.members, known, profile, examined)
+    if unknown := [name for name in done.answers if name not in known.intervals]:
+        raise ValueError(
+            f"The model returned {unknown[0]!r}, but the guard was calibrated for {list(known.intervals)}. "
+            "Give it the same function, or calibrate again."
+        )
+    intervals = {
+        name: known.intervals[name].around(answer, done.situation, levels, _recent(past, name, known)) if levels else []
+        for name, answer in done.answers.items()
+    }
+    return Outcome(done.found, done.served, done.answers, done.situation, intervals)
 
 
-def _good_history(found: Findings, input_size: int) -> np.ndarray:
-    """The target over the lookback that ends with its last good value, [B, L]."""
-    lookback = found.windows.around(found.windows.behind - found.lag, input_size, ahead=0)
-    return np.where(lookback.available, lookback.values[:, TARGET], np.nan)
+def _looking_back(look_back: LookBack, examined: Examined, horizons: int) -> tuple[Examined, Past]:
+    """The windows without their unhelpful feeds, and how they would lately have been forecast."""
+    past = look_back.at(examined, examined.request.asked > 0, horizons)
+    evidence = look_back.known.evidence
+    if evidence is None or not past.errors:
+        return examined, past
+    unhelpful = unhelpful_feeds(look_back, examined, past, evidence)
+    is_changed = unhelpful.any(axis=1)
+    if not is_changed.any():
+        return examined, past
+    examined = examined.without(unhelpful)
+    for name, scores in look_back.at(examined, is_changed, horizons).scores.items():
+        past.scores[name][is_changed] = scores[is_changed]
+    return examined, past
+
+
+def _recent(past: Past, name: str, known: Calibration) -> np.ndarray:
+    """A model that did not look back goes by the first that did."""
+    lender = next((other for other in (name, *known.intervals) if other in past.scores), None)
+    if lender is None:
+        return np.ones((len(past.parts), PARTS_OF_A_SEASON))
+    return recent_factors(past.scores[lender], past.parts, known.intervals[lender].table)

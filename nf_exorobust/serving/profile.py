@@ -10,6 +10,7 @@ from nf_exorobust.data.holdout import moments_of
 from nf_exorobust.data.panel import Panel
 from nf_exorobust.detection import Detector, Timing
 from nf_exorobust.serving.closures import closed_phases
+from nf_exorobust.serving.oddness import learn_usual
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,7 @@ class Profile:
         target_sd: The target's standard deviation, [N].
         neutral: Each feed's training mean, or a categorical's commonest code, [N, K].
         typical: Each feed's usual value at each phase of the season, [N, K, P].
+        usual: How far each feed goes in a healthy horizon: see `learn_usual`. [N, K, 5].
         closed: The phases at which the series is closed, [N, P].
         shifts: See `Roster`.
         static: See `Roster`.
@@ -30,6 +32,7 @@ class Profile:
     target_sd: np.ndarray
     neutral: np.ndarray
     typical: np.ndarray
+    usual: np.ndarray
     closed: np.ndarray
     shifts: np.ndarray
     static: np.ndarray
@@ -44,12 +47,16 @@ class Profile:
         for column in np.flatnonzero(columns.is_categorical):
             neutral[:, column] = [_commonest(values[column]) for values in real]
         period = max([1, *timing.seasons])
-        typical = _typical(panel, np.concatenate(real, axis=1), period)
+        typical = otherwise(_typical(panel, np.concatenate(real, axis=1), period), neutral[..., None])[:, FEEDS]
+        phases = np.split(panel.roster.grid.phases(panel.positions, period), panel.starts[1:])
+        by_series = zip(real, typical, phases, strict=True)
+        usual = [learn_usual(values[FEEDS], by_phase[:, phase], timing.h) for values, by_phase, phase in by_series]
         return cls(
             limits=Detector.learn(real, is_target, timing).limits,
             target_sd=np.nan_to_num(sd[:, TARGET]),
             neutral=neutral[:, FEEDS],
-            typical=otherwise(typical, neutral[..., None])[:, FEEDS],
+            typical=typical,
+            usual=np.array(usual),
             closed=closed_phases(panel, period),
             shifts=panel.roster.shifts,
             static=panel.roster.static,

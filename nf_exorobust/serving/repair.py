@@ -36,7 +36,7 @@ def repair(found: Findings, profile: Profile, policy: Policy, timing: Timing, ga
         windows.values[chosen, TARGET, : windows.behind] = seasonal_naive(bridge(history), timing)
 
     for feed in np.flatnonzero(has_holes[:, FEEDS].any(axis=0)).tolist():
-        column, losses = 1 + feed, found.losses[:, feed]
+        column, losses = 1 + feed, found.lost.kinds[:, feed]
         for loss in map(Loss, np.unique(losses[has_holes[:, column]]).tolist()):
             group = np.flatnonzero(has_holes[:, column] & (losses == loss))
             method = fallback_for(policy, windows.columns.feeds[feed], loss)

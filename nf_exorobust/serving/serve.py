@@ -10,7 +10,8 @@ from nf_exorobust.forecasters import Forecast, Forecaster
 from nf_exorobust.serving.calibration import Calibration
 from nf_exorobust.serving.frame_problems import frame_problems
 from nf_exorobust.serving.intake import Frames, take_in
-from nf_exorobust.serving.pipeline import MAX_HORIZONS, Outcome, run
+from nf_exorobust.serving.one_pass import MAX_HORIZONS
+from nf_exorobust.serving.pipeline import Outcome, run
 from nf_exorobust.serving.status import NO_FORECAST, as_table
 from nf_exorobust.serving.value_problems import value_problems
 
@@ -24,7 +25,7 @@ def serve(
     if forecaster.needs.takes_frames:
         known = known.open_to_new_labels(*frames)
     intake = take_in(forecaster, known, frames, bounds)
-    outcome = run(forecaster, known, intake.series.profile, intake.request)
+    outcome = run(forecaster, known, intake.series.profile, intake.request, levels)
     rows = [
         *frame_problems(intake, outcome.served, known),
         *value_problems(intake, outcome, known, forecaster.needs.gaps),
@@ -47,7 +48,7 @@ def serve(
         known.columns.time: windows.roster.times(series, windows.origin[series] + step),
     }
     for name in outcome.answers:
-        forecast = _with_intervals(outcome, name, known, levels)
+        forecast = _with_intervals(outcome, name, known)
         dtype = forecast.point.dtype
         largest = np.finfo(dtype).max
         for suffix, values in forecast.outputs.items():
@@ -55,19 +56,12 @@ def serve(
     return pd.DataFrame(table, copy=False), status
 
 
-def _with_intervals(outcome: Outcome, name: str, known: Calibration, levels: list[float]) -> Forecast:
-    """One model's outputs: with calibrated intervals at `levels`, or else with its own, widened to match."""
-    if name not in known.intervals:
-        raise ValueError(
-            f"The model returned {name!r}, but the guard was calibrated for {list(known.intervals)}. "
-            "Give it the same function, or calibrate again."
-        )
-    errors = known.intervals[name]
-    if not levels:
-        return outcome.widened(name, errors)
-    forecast = outcome.answers[name].forecast
+def _with_intervals(outcome: Outcome, name: str, known: Calibration) -> Forecast:
+    """One model's outputs: with its calibrated intervals, or if none was asked for with its own, widened to match."""
+    forecast, intervals = outcome.answers[name].forecast, outcome.intervals[name]
+    if not intervals:
+        return known.intervals[name].widened(forecast, outcome.situation)
     extras = {suffix: values for suffix, values in forecast.extras.items() if not suffix.startswith(_INTERVAL_ENDS)}
-    intervals = [outcome.interval(name, errors, level) for level in levels]
     extras |= {f"-lo-{interval.level}": interval.low for interval in reversed(intervals)}
     extras |= {f"-hi-{interval.level}": interval.high for interval in intervals}
     return Forecast(forecast.point, extras)

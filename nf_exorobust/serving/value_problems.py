@@ -76,7 +76,7 @@ def _short_history(outcome: Outcome, known: Calibration) -> Iterator[Row]:
 def _broken_feeds(outcome: Outcome, known: Calibration, gaps: Gaps) -> Iterator[Row]:
     found = outcome.found
     for feed in np.flatnonzero(found.problems[:, FEEDS].any(axis=(0, 2))):
-        name, problems, losses = known.columns.feeds[feed], found.problems[:, FEEDS][:, feed], found.losses[:, feed]
+        name, problems, losses = known.columns.feeds[feed], found.problems[:, FEEDS][:, feed], found.lost.kinds[:, feed]
         by_loss = np.array([fallback_for(known.policy, name, loss) if loss else PATCHED for loss in LOSSES])
         action = MASKED if gaps == Gaps.ALL else by_loss[losses]
         for fault in FAULTS:

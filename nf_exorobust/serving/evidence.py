@@ -1,0 +1,69 @@
+"""How much some errors say against feeds: the log of the error with them over the error without."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from nf_exorobust.detection import rows
+
+FLOOR = 0.3  # of the usual error without feeds; it is added to both, so that a quiet day says little
+CHANGES_WEIGHT = 0.8  # errors in the changes from row to row show noise and delay sooner than errors in the level
+USUAL_SD = 0.25  # where healthy evidence varies more than this, as over a short horizon, it counts for less
+MOST_IN_FAVOUR = 0.3  # a feed may break on the day after its best
+
+Errors = Mapping[str, np.ndarray]  # each model's, over the volatility, [..., H]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is usual for one guard.
+
+    Attributes:
+        readers: The models that the feeds move.
+        floors: See `FLOOR`: for errors in the level, and in the changes.
+        excuse: The mean of the healthy evidence, if the feeds do harm even then.
+        weight: See `USUAL_SD`.
+    """
+
+    readers: tuple[str, ...]
+    floors: tuple[float, ...]
+    excuse: float = 0.0
+    weight: float = 1.0
+
+    @classmethod
+    def learn(cls, with_feeds: Errors, without: Errors) -> Evidence | None:
+        """From healthy windows. None if the feeds move no model."""
+        readers = tuple(name for name in without if not np.allclose(with_feeds[name], without[name], equal_nan=True))
+        if not readers:
+            return None
+        usual = rows.mean(np.array(_sizes(without, readers)))
+        plain = cls(readers, tuple(np.nan_to_num(FLOOR * usual).tolist()))
+        healthy = plain._raw(with_feeds, without)
+        weight = USUAL_SD / max(float(healthy.std()), USUAL_SD)
+        return cls(readers, plain.floors, max(float(healthy.mean()), 0.0), weight)
+
+    def against(self, with_feeds: Errors, without: Errors) -> np.ndarray:
+        """For each horizon, [...]. It is 0 where the errors are not known."""
+        if not (with_feeds.keys() & without.keys()) >= set(self.readers):
+            return np.zeros(1)
+        raw = self._raw(with_feeds, without)
+        excused = np.where(raw > 0, (raw - self.excuse).clip(min=0), raw)
+        return (self.weight * excused).clip(min=-MOST_IN_FAVOUR)
+
+    def _raw(self, with_feeds: Errors, without: Errors) -> np.ndarray:
+        pairs = zip(_sizes(with_feeds, self.readers), _sizes(without, self.readers), self.floors, strict=True)
+        with np.errstate(all="ignore"):
+            level, changes = (np.nan_to_num(np.log((ours + floor) / (bare + floor))) for ours, bare, floor in pairs)
+        return level + CHANGES_WEIGHT * changes
+
+
+def _sizes(errors: Errors, readers: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The mean error in the level and in the changes over each horizon."""
+    by_model = np.stack([errors[name] for name in readers], axis=-2)
+    shape = by_model.shape[:-2]
+    level, changes = (
+        rows.mean(np.abs(part).reshape(int(np.prod(shape)), -1)).reshape(shape)
+        for part in (by_model, np.diff(by_model))
+    )
+    return level, changes

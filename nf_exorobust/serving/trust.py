@@ -1,0 +1,62 @@
+"""Find the feeds that look plausible and have stopped helping."""
+
+import numpy as np
+
+from nf_exorobust.data.columns import FEEDS
+from nf_exorobust.serving.evidence import Evidence
+from nf_exorobust.serving.findings import Examined
+from nf_exorobust.serving.look_back import LookBack, Past
+from nf_exorobust.serving.oddness import oddness
+
+EVIDENCE_WEIGHTS = np.array([1.0, 0.5, 0.3])  # the latest horizon first
+ODDNESS_WEIGHTS = np.array([0.4, 0.6, 0.5, 0.3])  # the horizon ahead, and then those
+HORIZONS_JUDGED = len(EVIDENCE_WEIGHTS)
+ENOUGH_DOUBT = 0.6
+FAVOUR_FOR_FEWER = 0.1  # more feeds are set aside only if that gains this much evidence
+
+
+def unhelpful_feeds(look_back: LookBack, examined: Examined, past: Past, evidence: Evidence) -> np.ndarray:
+    """The feeds to set aside, [B, K]. `past` is the look back with all of them.
+
+    A window is in doubt if its last horizons would have been forecast better with no feeds at all: by much, or by a
+    little while a feed looks odd.
+    """
+    windows = examined.request.windows
+    is_breakable = np.isin(windows.columns.feeds, windows.columns.breakable)
+    has_values = is_breakable & (examined.problems[:, FEEDS] == 0).any(axis=2)
+    horizons = min(HORIZONS_JUDGED, past.parts.shape[1])
+    with_feeds = {name: errors[:, :horizons] for name, errors in past.errors.items()}
+
+    def against(feeds: np.ndarray) -> np.ndarray:
+        """How much speaks for losing these feeds [B, K], [B]."""
+        without = look_back.at(examined.without(feeds), feeds.any(axis=1), horizons)
+        by_horizon = np.broadcast_to(evidence.against(with_feeds, without.errors), without.parts.shape[:2])
+        return by_horizon @ EVIDENCE_WEIGHTS[:horizons]
+
+    against_all = against(has_values)
+    odd = _oddness(look_back, examined) * has_values
+    in_doubt = (against_all > 0) & (against_all + odd.max(axis=1) > ENOUGH_DOUBT)
+    suspects = has_values & in_doubt[:, None]
+    most = int(suspects.sum(axis=1).max())
+    if most <= 1:
+        return suspects
+
+    # Rank the feeds by what speaks against each alone, and set aside as few of the worst as will do.
+    each_alone = np.eye(len(is_breakable), dtype=bool)
+    alone = np.stack([against(suspects & feed) for feed in each_alone], axis=1)
+    rank = np.argsort(np.argsort(np.where(suspects, -(alone + odd), np.inf), axis=1), axis=1)
+    groups = [suspects & (rank < 2**power) for power in range((most - 1).bit_length())]
+    gains = np.array([*map(against, groups), against_all])
+    will_do = (gains > 0) & (gains >= gains.max(axis=0) - FAVOUR_FOR_FEWER)
+    return np.array([*groups, suspects])[will_do.argmax(axis=0), np.arange(len(suspects))]
+
+
+def _oddness(look_back: LookBack, examined: Examined) -> np.ndarray:
+    """Of each feed, over the horizon ahead and those that are judged, [B, K]."""
+    windows, profile, h = examined.request.windows, look_back.profile, look_back.known.timing.h
+    rows = (windows.behind + np.arange(-HORIZONS_JUDGED * h - 1, h)).clip(min=0)
+    values = np.where(examined.problems[:, FEEDS, rows] > 0, np.nan, windows.values[:, FEEDS, rows])
+    phases = windows.roster.grid.phases(windows.positions[:, rows], profile.typical.shape[-1])
+    typical = np.take_along_axis(profile.typical[windows.series], phases[:, None], axis=-1)
+    by_horizon = oddness(values, typical, profile.usual[windows.series], h)
+    return by_horizon @ ODDNESS_WEIGHTS * windows.columns.is_judged[FEEDS]
