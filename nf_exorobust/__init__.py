@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from nf_exorobust import faults
     from nf_exorobust.data import Dataset, fill_holes, load_dataset, read_series, synthetic_market
-    from nf_exorobust.evaluation import ModelSpec, Results, audit, evaluate_robustness, gate_diagnostic
+    from nf_exorobust.evaluation import ModelSpec, Results, audit, backtest, evaluate_robustness, gate_diagnostic
     from nf_exorobust.fitting import fit
     from nf_exorobust.forecasters import Forecaster, from_function
     from nf_exorobust.models import (
@@ -40,6 +40,7 @@ __all__ = [
     "Results",
     "SteadyEx",
     "audit",
+    "backtest",
     "evaluate_robustness",
     "faults",
     "fill_holes",

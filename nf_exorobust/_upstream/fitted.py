@@ -190,13 +190,10 @@ def predict_step(model: BaseModel, inputs: Inputs) -> Tensor:
     return out.reshape(series, rows // size, model.h, -1)
 
 
-def cross_validate(nf: NeuralForecast, inputs: Inputs, n_windows: int, step_size: int) -> pd.DataFrame:
-    """`cross_validation` of the fitted models on whole series, which are already scaled and encoded."""
+def as_dataset(inputs: Inputs) -> TimeSeriesDataset:
+    """Whole series, as the library's models take them to train or predict."""
     series, _, rows = inputs.temporal.shape
-    twin = copy.copy(nf)
-    twin.scalers_, twin.prediction_intervals = {}, None
-    twin.uids, twin.ds = pd.Series(range(series)), np.tile(np.arange(rows), series)
-    twin.dataset = TimeSeriesDataset(
+    return TimeSeriesDataset(
         temporal=inputs.temporal.mT.flatten(0, 1),
         temporal_cols=inputs.temporal_cols,
         indptr=rows * np.arange(series + 1),
@@ -204,4 +201,13 @@ def cross_validate(nf: NeuralForecast, inputs: Inputs, n_windows: int, step_size
         static=inputs.static,
         static_cols=inputs.static_cols,
     )
+
+
+def cross_validate(nf: NeuralForecast, inputs: Inputs, n_windows: int, step_size: int) -> pd.DataFrame:
+    """`cross_validation` of the fitted models on whole series, which are already scaled and encoded."""
+    series, _, rows = inputs.temporal.shape
+    twin = copy.copy(nf)
+    twin.scalers_, twin.prediction_intervals = {}, None
+    twin.uids, twin.ds = pd.Series(range(series)), np.tile(np.arange(rows), series)
+    twin.dataset = as_dataset(inputs)
     return twin.cross_validation(n_windows=n_windows, step_size=step_size, use_fitted=True)

@@ -3,10 +3,12 @@
 import typer
 
 from nf_exorobust.cli.audit import audit
+from nf_exorobust.cli.backtest import backtest
 from nf_exorobust.cli.benchmark import benchmark
 from nf_exorobust.cli.demo import demo
 from nf_exorobust.cli.fit import fit
 from nf_exorobust.cli.predict import predict
+from nf_exorobust.cli.update import update
 
 app = typer.Typer(
     help="Forecast with covariate feeds that break.\n\nExit codes: 0 healthy, 3 degraded, 1 failed, 2 wrong usage.",
@@ -15,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (demo, benchmark, fit, predict, audit):
+for command in (demo, benchmark, fit, predict, update, backtest, audit):
     app.command()(command)
 
 

@@ -6,11 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from nf_exorobust.cli.files import Reading, named_as_fitted
+from nf_exorobust.cli.files import Reading, Wanted, load_guard, named_as_fitted
 from nf_exorobust.data.bounds import Bounds
 from nf_exorobust.data.files import ONE_SERIES, read_files
 from nf_exorobust.data.grid import check_zone
-from nf_exorobust.serving import FeedGuard
 
 DAYS_AHEAD = {"today": 0, "tomorrow": 1}
 EMPTY_FILE_BYTES = len("\ufeff\r\n".encode())
@@ -24,12 +23,12 @@ def forecast_files(
     level: list[float] | None,
     start: str | None,
     end: str | None,
+    plot: Path | None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The guarded forecast and its status."""
-    guard = FeedGuard.load(folder)
-    reading, known = reading.over(guard), guard.calibration
+    """The guarded forecast and its status, with a picture of them at `plot`."""
+    reading, feeds, static = Wanted.by(folder, reading)
     zone, spelling = check_zone(reading.timezone), reading.spelling()
-    options = ([*known.columns.feeds, *known.columns.static], reading.time_col, reading.id_col, spelling)
+    options = ([*feeds, *static], reading.time_col, reading.id_col, spelling)
     past = read_files(history, reading.target or [], *options, strict=False)
     if future is not None and future.exists() and future.stat().st_size > EMPTY_FILE_BYTES:
         ahead = read_files(future, [], *options, strict=False)
@@ -38,6 +37,8 @@ def forecast_files(
     else:
         ahead = _running_feeds(past)
 
+    guard = load_guard(folder)
+    known = guard.calibration
     if (start or end) and known.grid.within_a_day and spelling.found_offsets and not zone:
         raise ValueError("The times have UTC offsets, so say in which zone the period is meant, with --timezone.")
     first, last = (_bound(text, zone, known.grid.counts_rows) for text in (start, end))
@@ -47,7 +48,12 @@ def forecast_files(
         )
         first, last = Bounds(first, last).in_zone(zone)
     frames = named_as_fitted(past, guard), named_as_fitted(ahead, guard)
-    return guard.predict(*frames, level, start=first, end=last)
+    forecast, status = guard.predict(*frames, level, start=first, end=last)
+    if plot:
+        from nf_exorobust.report.one_forecast import Day, save_plot
+
+        save_plot(Day(*frames, forecast, status, known.columns, known.main_model), plot)
+    return forecast, status
 
 
 def _running_feeds(past: pd.DataFrame) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, NamedTuple
 
 import typer
 from typer import Argument, Option
@@ -20,6 +20,68 @@ DayFirst = Annotated[bool | None, Option("--dayfirst/--monthfirst", help="How to
 Decimal = Annotated[str | None, Option(help="The decimal mark: . or ,")]
 Timezone = Annotated[str | None, Option(help="The zone of local times, such as Europe/Berlin.")]
 Encoding = Annotated[str | None, Option(help="The text encoding, if not UTF-8.")]
+
+# Those of `fit`.
+Target = Annotated[str, Option(help="The column to forecast. Several make one series each.")]
+Horizon = Annotated[int, Option(min=1, help="Rows to forecast.")]
+Future = Annotated[str | None, Option(help="Covariates known over the horizon, such as load,wind.")]
+Past = Annotated[str | None, Option(help="Covariates known only up to now.")]
+Static = Annotated[str | None, Option(help="Covariates that are fixed for each series.")]
+Trusted = Annotated[
+    str | None, Option(help="Covariates that are your own plans or calendars, and so are used as given.")
+]
+Model = Annotated[
+    str, Option(help="Ours, Chronos, or a neuralforecast model, which gets fault training. Several add a Blend.")
+]
+Holidays = Annotated[str | None, Option(help="A country or a region, such as DE or DE-BY.")]
+Loss = Annotated[str | None, Option(help="quantile, mae, or mean for a forecast whose totals are right.")]
+Limits = Annotated[str, Option(help="What the target can be: auto, none, or ends such as 0,100 or -500,")]
+Fast = Annotated[bool, Option("--fast", help="Train briefly, for some loss of accuracy.")]
+InputSize = Annotated[int | None, Option(min=2, help="Rows of history to read. Default: chosen.")]
+ValSize = Annotated[int | None, Option(min=1, help="Last rows to choose and calibrate on. Default: 15%.")]
+MaxSteps = Annotated[int | None, Option(min=1, help="Training steps. Default: chosen.")]
+Level = Annotated[str, Option(help="Interval levels.")]
+Seed = Annotated[int, Option(min=0, help="Same seed, same model.")]
+Freq = Annotated[str | None, Option(help="A pandas frequency, if it is not found.")]
+
+
+class EpisodeText(NamedTuple):
+    """An `Episode` as the user typed it."""
+
+    fault: str
+    start: str
+    horizons: int
+    feeds: list[str]
+
+
+def split_episode(text: str) -> EpisodeText:
+    try:
+        fault, start, horizons, *feeds = split_names(text)
+        return EpisodeText(fault, start, int(horizons), feeds)
+    except ValueError as error:
+        message = f"--episode takes a fault, a start, horizons and any feeds: outage,2024-11-05,3,wind. Got {text!r}."
+        raise typer.BadParameter(message) from error
+
+
+def fit_options(
+    future: str | None,
+    past: str | None,
+    static: str | None,
+    trusted: str | None,
+    model: str,
+    limits: str,
+    freq: str | None,
+) -> dict[str, Any]:
+    """Those arguments of `fit` that are not passed on as typed."""
+    return {
+        "futr_exog_list": split_names(future),
+        "hist_exog_list": split_names(past),
+        "stat_exog_list": split_names(static),
+        "trusted": split_names(trusted),
+        "models": split_names(model),
+        "limits": split_limits(limits),
+        "freq": int(freq) if freq and freq.isdigit() else freq,
+    }
 
 
 def split_names(text: str | None) -> list[str]:

@@ -24,6 +24,8 @@ from nf_exorobust.cli.options import (
 )
 from nf_exorobust.cli.output import DEGRADED, records, working
 
+PLOT_ENDINGS = (".png", ".svg", ".html")
+
 
 class FailOn(StrEnum):
     """The severities of the status, least first, and one beyond them all. Importing `Severity` would slow --help."""
@@ -41,6 +43,7 @@ def predict(
     more: Annotated[list[Path] | None, Option("--with", help="Another file of history. May be repeated.")] = None,
     out: Annotated[Path | None, Option(help="Write the forecast here, and not to stdout.")] = None,
     status: Annotated[Path | None, Option(help="Write the status here. Default: beside --out.")] = None,
+    plot: Annotated[Path | None, Option(help="Draw the forecast and its repairs: .png, .svg or .html.")] = None,
     day: Annotated[str | None, Option(help="Forecast this local day: today, tomorrow or a date.")] = None,
     start: Annotated[str | None, Option(help="The first time to forecast, such as '2024-10-27 06:00'.")] = None,
     end: Annotated[str | None, Option(help="The last time to forecast. A date includes its whole day.")] = None,
@@ -57,16 +60,18 @@ def predict(
     """Write a guarded forecast and its status. Exits with 3 if anything had to be repaired."""
     if day and (start or end):
         raise typer.BadParameter("Give --day, or --start and --end, but not both.")
+    if plot and plot.suffix.lower() not in PLOT_ENDINGS:
+        raise typer.BadParameter(f"--plot must end in one of {', '.join(PLOT_ENDINGS)}, got {plot}.")
     levels, histories = split_levels(level), [history, *(more or [])]
     status = status or (out and out.with_name(f"{out.stem}.status.csv"))
-    keep_inputs([out, status], [*histories, future])
+    keep_inputs([out, status, plot], [*histories, future])
     with working("", as_json):
         from nf_exorobust.cli.files import Reading
         from nf_exorobust.cli.forecasting import forecast_files
         from nf_exorobust.data.storage import csv_text, write_atomically
 
         reading = Reading(None, time, split_names(ids) or None, dayfirst, decimal, timezone, encoding)
-        forecast, problems = forecast_files(folder, histories, future, reading, levels, day or start, day or end)
+        forecast, problems = forecast_files(folder, histories, future, reading, levels, day or start, day or end, plot)
         for path, table in ((status, problems), (out, forecast)):
             if path:
                 write_atomically(path, csv_text(table).encode())

@@ -1,9 +1,8 @@
-"""What `exorobust audit` does with its files."""
+"""What `exorobust audit` does with the rows of its files."""
 
-from collections.abc import Sequence
-from pathlib import Path
+import pandas as pd
 
-from nf_exorobust.cli.files import Reading, named_as_fitted, read_history
+from nf_exorobust.cli.files import named_as_fitted
 from nf_exorobust.data.holdout import long_enough, step_for
 from nf_exorobust.data.holes import fill_on_grid
 from nf_exorobust.data.panel import read_panel
@@ -15,25 +14,23 @@ from nf_exorobust.models.steadyex import ChecksFeeds
 from nf_exorobust.serving import FeedGuard
 from nf_exorobust.serving.progress import Progress
 
-AUDIT_WINDOWS, COSTLY_AUDIT_WINDOWS = 2000, 30
+AUDIT_WINDOWS, COSTLY_AUDIT_WINDOWS = 400, 30
 DEFAULT_LEVEL = 80
 
 
-def audit_files(
-    folder: Path,
-    files: Sequence[Path],
-    reading: Reading,
+def audit_rows(
+    guard: FeedGuard,
+    df: pd.DataFrame,
+    name: str,
     faults: list[str],
     trusted: list[str],
     test_size: int | None,
     step_size: int | None,
     progress: Progress,
 ) -> Results:
-    """Audit a saved guard on the rows of the files that its models did not train on."""
-    guard = FeedGuard.load(folder)
+    """Audit a saved guard on the rows that its models did not train on."""
     known, h = guard.calibration, guard.calibration.timing.h
-    df = fill_on_grid(read_history(files, known.columns.feeds, reading.over(guard)), known.grid)
-    df = named_as_fitted(df, guard)
+    df = named_as_fitted(fill_on_grid(df, known.grid), guard)
     if test_size is None:
         panel = read_panel(df, known.columns, known.grid, [known.static_table()])
         forecaster, trained = guard.models_that_never_saw(panel, None, known.trained)
@@ -55,6 +52,6 @@ def audit_files(
         trusted=trusted,
         floor=next(floors, None),
         level=guard.level[0] if guard.level else DEFAULT_LEVEL,
-        name=files[0].stem,
+        name=name,
         progress=progress,
     )

@@ -4,19 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from nf_exorobust.cli.files import Reading, read_history
-from nf_exorobust.fitting import fit
-from nf_exorobust.serving.archive import check_destination
+from nf_exorobust.cli.files import Reading, read_for_training
+from nf_exorobust.data.guard_file import check_destination
 
 
 def train(files: Sequence[Path], out: Path, reading: Reading, options: dict[str, Any]) -> dict[str, Any]:
     """Call `fit` with these `options`, and save the guard. Returns a summary."""
     check_destination(out)
-    feeds = [*options["futr_exog_list"], *options["hist_exog_list"]]
-    if unknown := [column for column in options["trusted"] if column not in feeds]:
-        raise ValueError(f"--trusted names {unknown}, which are not in --future or --past. Add them there too.")
-    covariates = list(dict.fromkeys([*feeds, *options["stat_exog_list"]]))
-    df = read_history(files, covariates, reading)
+    df = read_for_training(files, reading, options)
+
+    from nf_exorobust.fitting import fit  # slow, so not before the files are read
+
     guard = fit(df, timezone=reading.timezone, **options)
     guard.metadata["reading"] = vars(reading)
     guard.save(out)

@@ -25,6 +25,13 @@ class TrainedRows:
     until: int | None = None
     until_is_naive: bool = False
 
+    @classmethod
+    def all_of(cls, panel: Panel) -> TrainedRows:
+        """Every row of `panel`."""
+        series = np.arange(len(panel.sizes))
+        first, last = (instants(panel.roster.times(series, position)) for position in (panel.first, panel.ends - 1))
+        return cls(dict(zip(panel.roster.labels, np.column_stack([first, last]).tolist(), strict=True)))
+
     def together_with(self, other: TrainedRows) -> TrainedRows:
         """With the spans of another fit, or of another model."""
         spans = {name: list(span) for name, span in self.spans.items()}

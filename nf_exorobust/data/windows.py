@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from nf_exorobust.data.columns import TARGET, Columns
+from nf_exorobust.data.columns import FEEDS, TARGET, Columns
+from nf_exorobust.data.filling import from_the_past
 from nf_exorobust.data.grid import Grid
 
 
@@ -111,6 +112,15 @@ class Windows:
         values = self.values.copy()
         values[:, self.columns.is_categorical] = np.nan_to_num(values[:, self.columns.is_categorical])
         return replace(self, values=values, available=self.available & has_target, checked=True)
+
+    def for_training(self, takes_lost_feeds: bool) -> Windows:
+        """With no NaN: a lost target is filled and masked, and a lost feed value infinite or else filled."""
+        lost = np.isnan(self.values)
+        values = np.nan_to_num(from_the_past(self.values, min(self.roster.grid.seasons, default=1)))
+        if takes_lost_feeds:
+            values[:, FEEDS][lost[:, FEEDS]] = np.inf
+        values[lost & self.columns.is_categorical[:, None]] = 0
+        return replace(self, values=values, available=self.available & ~lost[:, TARGET])
 
     def last(self, behind: int) -> Windows:
         """The same windows with at most `behind` rows of history."""

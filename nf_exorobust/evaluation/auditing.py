@@ -1,5 +1,6 @@
 """Score fitted models under broken feeds."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,15 +14,18 @@ from nf_exorobust.data.holdout import Holdout
 from nf_exorobust.data.panel import read_panel
 from nf_exorobust.evaluation.bare import OWN_FLOOR, BareModels
 from nf_exorobust.evaluation.damage import Damage
+from nf_exorobust.evaluation.episode_audit import episode_tables
+from nf_exorobust.evaluation.forecast_table import forecast_table
 from nf_exorobust.evaluation.guarded import GUARDED, GuardedModels, meet
 from nf_exorobust.evaluation.results import Results
 from nf_exorobust.evaluation.scoring import Entry, block_scores, score, worst_window
 from nf_exorobust.evaluation.unseen import hold_out, scaled_before_the_test, with_scaling
 from nf_exorobust.faults import Fault
-from nf_exorobust.faults.suites import CLEAN, Faults, resolve
+from nf_exorobust.faults.suites import CLEAN, Faults, resolve_with_episodes
 from nf_exorobust.forecasters import NeuralForecaster, as_forecaster
 from nf_exorobust.forecasters.remembering import Remembering
 from nf_exorobust.serving import FeedGuard
+from nf_exorobust.serving.blend import BLEND
 from nf_exorobust.serving.calibrating import columns_for, fitted_grid
 
 EARLIER_WEIGHTS = "The served models have trained on these rows, so the scores are those of the models before that."
@@ -53,6 +57,7 @@ def audit(
         test_size: Last rows of each series to score. By default all that follow the training rows.
         step_size: Rows between forecast origins.
         faults: Faults, their names, or the suites "paper", "real", "feeds" (lose each in turn) and "sweeps".
+            An `Episode`, or the suite "episodes", is a fault that lasts. Those are scored in `Results.episodes`.
         static_df: Static covariates, if the models read any and `df` does not hold them.
         trusted: Plans and calendars, which no fault hits. Those that the models or the guard trust are spared too.
         floor: The model that `vs_floor` compares with. By default the first that reads no feeds, if any.
@@ -83,7 +88,7 @@ def audit(
         columns, grid = columns_for(forecaster, df, static), fitted_grid(forecaster, df)
         trained = forecaster.trained(held_out)
     columns = _with_extra_feeds(columns, extra_feeds).trusting(listed(trusted))
-    conditions = resolve(faults, columns.breakable)
+    conditions, episodes = resolve_with_episodes(faults, columns.breakable)
     panel = read_panel(df, columns, grid, static_tables)
     if guard:
         forecaster, trained = guard.models_that_never_saw(panel, test_size, trained)
@@ -103,16 +108,49 @@ def audit(
     bare = BareModels(unguarded, Damage(test, seed), level, known.blend if guard else {})
     tables = _Tables(name, test, bare, floor)
 
-    for done, fault in enumerate([None, *conditions], 1):
-        tables.add(fault, {} if fault is None else bare.under(fault), guarded.under(fault) if guarded else {})
+    total, done = 1 + len(conditions) + len(episodes), itertools.count(1)
+
+    def step_done() -> None:
         if progress:
-            progress(done, 1 + len(conditions))
+            progress(next(done), total)
+
+    guarded_clean = guarded.under(None) if guarded else {}
+    tables.add(None, {}, guarded_clean)
+    step_done()
+    for fault in conditions:
+        tables.add(fault, bare.under(fault), guarded.under(fault) if guarded else {})
+        step_done()
+    lasting = [rows.assign(dataset=name) for rows in episode_tables(episodes, bare, guarded, step_done)]
+
     settings = {"h": test.h, "test_size": test.rows_scored, "step_size": int(step_size), "series": test.n_series}
     meta: dict[str, Any] = {"floor": tables.floor, "datasets": {name: {"fingerprint": fingerprint(df), **settings}}}
     if guard and guarded:
         notes = [*guarded.notes(), *([EARLIER_WEIGHTS] if forecaster is guard.earlier else [])]
         meta |= {"fallbacks": known.fallbacks, "notes": notes}
-    return Results.combine([pd.DataFrame(tables.scores)], tables.worst, tables.blocks, meta)
+    forecasts, meta["overview"] = _overview(tables, guarded, guarded_clean)
+    results = Results.combine([pd.DataFrame(tables.scores)], tables.worst, tables.blocks, meta)
+    return results.with_tables(forecasts=[forecasts], episodes=lasting)
+
+
+def _overview(
+    tables: _Tables, guarded: GuardedModels | None, guarded_clean: dict[str, Entry]
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The clean forecasts of the model that would be published, and the fields of its `Overview`."""
+    readers = [name for name, facts in tables.facts.items() if facts["uses_feeds"]]
+    own_name = BLEND if BLEND in tables.clean else next(iter(readers or tables.clean))
+    model = own_name + GUARDED if guarded else own_name
+    entry = guarded_clean[own_name] if guarded else tables.clean[own_name]
+    entries, no_feeds = {model: entry}, None
+    if guarded and guarded.known.columns.breakable:
+        no_feeds = model + OWN_FLOOR
+        entries[no_feeds] = Entry(guarded.without_feeds()[own_name].point)
+    elif tables.floor not in (None, own_name):
+        no_feeds = str(tables.floor)
+        entries[no_feeds] = Entry(tables.clean[no_feeds].point)
+    level = None if entry.interval is None else entry.interval.level
+    grid = tables.test.panel.roster.grid
+    about = {"model": model, "no_feeds": no_feeds, "level": level, "timezone": grid.zone if grid.within_a_day else None}
+    return forecast_table(tables.test, entries, entry.alarms), about
 
 
 def _with_extra_feeds(columns: Columns, extra_feeds: Sequence[str]) -> Columns:

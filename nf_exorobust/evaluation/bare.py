@@ -8,7 +8,9 @@ import numpy as np
 
 from nf_exorobust._upstream.fitted import conformal_offsets
 from nf_exorobust.data.columns import TARGET
+from nf_exorobust.data.windows import Windows
 from nf_exorobust.evaluation.damage import Damage, as_one
+from nf_exorobust.evaluation.episodes import Served
 from nf_exorobust.evaluation.scoring import Entry
 from nf_exorobust.faults import Fault
 from nf_exorobust.forecasters import Forecast, Forecaster, NeuralForecaster
@@ -54,6 +56,13 @@ class BareModels:
     def under(self, fault: Fault) -> dict[str, Entry]:
         """The forecasts of the models that read feeds."""
         return self._forecast(self.readers, fault)
+
+    def serve(self, windows: Windows) -> Served:
+        """The point forecasts of any windows."""
+        forecasts: dict[str, Forecast] = {}
+        for member in self.readers:
+            forecasts |= member.predict(self.damage.unguarded(windows, member.needs.gaps))
+        return Served({name: forecast.point for name, forecast in self._with_blend(forecasts).items()}, named=None)
 
     def own_floor(self, name: str) -> Entry:
         """One of the forecasts that `steady` names."""
@@ -109,12 +118,15 @@ class BareModels:
                     parts.setdefault(name, []).append(forecast.map(lambda part: as_one(self.damage.holdout, [part])))
         return self._for_scoring({name: Forecast.join(chunks, axis=1) for name, chunks in parts.items()})
 
-    def _for_scoring(self, forecasts: dict[str, Forecast]) -> dict[str, Entry]:
+    def _with_blend(self, forecasts: dict[str, Forecast]) -> dict[str, Forecast]:
         if self.blend and forecasts.keys() >= self.blend.keys():
-            forecasts = forecasts | {BLEND: blended(forecasts, self.blend)}
+            return forecasts | {BLEND: blended(forecasts, self.blend)}
+        return forecasts
+
+    def _for_scoring(self, forecasts: dict[str, Forecast]) -> dict[str, Entry]:
         return {
             name: Entry(forecast.point, forecast.interval(self.level) or self._conformal(name, forecast.point))
-            for name, forecast in forecasts.items()
+            for name, forecast in self._with_blend(forecasts).items()
         }
 
     def _conformal(self, name: str, point: np.ndarray) -> Interval | None:

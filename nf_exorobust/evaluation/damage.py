@@ -29,7 +29,8 @@ class Damage:
             windows = holdout.windows(behind, chosen)
             if fault is not None and windows.columns.breakable:
                 rng = torch.Generator().manual_seed(zlib.crc32(f"{self.seed} {fault.kind} {chosen.start}".encode()))
-                self._inject(fault, windows, rng)
+                self.inject(fault, windows, rng, holdout.input_size)
+                windows.values[:, ~windows.columns.known_ahead, windows.behind :] = np.nan
             yield windows
 
     def unguarded(self, windows: Windows, gaps: Gaps) -> Windows:
@@ -50,7 +51,8 @@ class Damage:
         mean, sd = (np.where(is_categorical, 0, np.nan_to_num(moment)).astype(dtype) for moment in self.holdout.moments)
         return mean[windows.series], sd[windows.series]
 
-    def _inject(self, fault: Fault, windows: Windows, rng: torch.Generator) -> None:
+    def inject(self, fault: Fault, windows: Windows, rng: torch.Generator, history: int) -> None:
+        """Damage the windows in place. A fault in the history hits its last `history` rows."""
         columns = windows.columns
         hit = [columns.names.index(name) for name in columns.breakable]
         mean, sd = (moment[:, hit] for moment in self._moments(windows))
@@ -60,7 +62,7 @@ class Damage:
         origins, times = _keys(windows)
         context = Context(
             h=windows.ahead,
-            input_size=self.holdout.input_size,
+            input_size=history,
             names=columns.breakable,
             mean=torch.from_numpy(mean[:, None]),
             sd=torch.from_numpy(sd[:, None]),
@@ -69,7 +71,6 @@ class Damage:
         )
         x = inject(fault, torch.from_numpy(x).mT, rng, context).mT.numpy()
         windows.values[:, hit] = np.where(windows.present[:, None], x, np.nan) if is_padded else x
-        windows.values[:, ~columns.known_ahead, windows.behind :] = np.nan
 
         for name in set(columns.breakable).intersection(columns.categories):
             codes = windows.values[:, columns.names.index(name)]

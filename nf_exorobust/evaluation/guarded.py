@@ -3,14 +3,15 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from nf_exorobust.data.clock import instants
 from nf_exorobust.data.holdout import Holdout
 from nf_exorobust.data.panel import Panel
+from nf_exorobust.data.windows import Windows
 from nf_exorobust.evaluation.damage import Damage, as_one
+from nf_exorobust.evaluation.episodes import Served
 from nf_exorobust.evaluation.scoring import Entry
-from nf_exorobust.faults import Fault
+from nf_exorobust.faults import Fault, Outage
 from nf_exorobust.forecasters import Forecaster
 from nf_exorobust.forecasters.protocol import Interval
 from nf_exorobust.serving.calibration import Acquaintance, Calibration
@@ -42,15 +43,34 @@ class GuardedModels:
 
     def under(self, fault: Fault | None) -> dict[str, Entry]:
         """Each model's guarded forecasts, under its own name."""
-        known, profile, holdout = self.known, self.series.profile, self.damage.holdout
-        roster = replace(holdout.panel.roster, columns=known.columns, scaling=self.series.scaling)
-        chunks: dict[str, list[Entry]] = {name: [] for name in known.intervals}
-        for windows in self.damage.chunks(fault, known.rows_remembered):
-            request = backtest_request(holdout.panel, windows.only(roster), known, profile)
-            outcome = run(self.forecaster, known, profile, request, [self.level])
+        chunks: dict[str, list[Entry]] = {name: [] for name in self.known.intervals}
+        for windows in self.damage.chunks(fault, self.known.rows_remembered):
+            outcome = self._run(windows, [self.level])
             for name, entries in chunks.items():
                 entries.append(self._entry(outcome, name))
         return {name: self._joined(entries) for name, entries in chunks.items()}
+
+    def without_feeds(self) -> dict[str, Entry]:
+        """`under` an outage of every feed over all the history. There is then no need to look back."""
+        holdout = self.damage.holdout
+        throughout = Damage(replace(holdout, input_size=self.known.rows_remembered), self.damage.seed)
+        return replace(self, known=replace(self.known, look_back=0), damage=throughout).under(Outage())
+
+    def serve(self, windows: Windows) -> Served:
+        """The point forecasts of any windows, and the columns that their status would name."""
+        outcome = self._run(windows, levels=[])
+        served = outcome.served[:, None]
+        points = {name: np.where(served, one.forecast.point, np.nan) for name, one in outcome.answers.items()}
+        named = np.zeros(windows.values.shape[:2], dtype=bool)
+        named[:, list(map(windows.columns.names.index, self.known.columns.names))] = outcome.found.problems.any(axis=2)
+        return Served(points, named)
+
+    def _run(self, windows: Windows, levels: list[float]) -> Outcome:
+        known, profile, panel = self.known, self.series.profile, self.damage.holdout.panel
+        roster = replace(panel.roster, columns=known.columns, scaling=self.series.scaling)
+        return run(
+            self.forecaster, known, profile, backtest_request(panel, windows.only(roster), known, profile), levels
+        )
 
     def _entry(self, outcome: Outcome, name: str) -> Entry:
         """One model's forecasts of one chunk, with NaN for the windows that got none."""
@@ -78,7 +98,6 @@ class GuardedModels:
         """What a reader of the scores should know."""
         known, holdout = self.known, self.damage.holdout
         starts = holdout.panel.roster.times(np.arange(holdout.n_series), holdout.origins[:, 0])
-        until = pd.Index([int(known.until) if known.grid.counts_rows else pd.Timestamp(known.until)])
-        if instants(starts).min() > instants(until)[0]:
+        if instants(starts).min() > known.until_instant:
             return []
         return [f"The guard was calibrated on rows up to {known.until}, which flatters it on those rows."]

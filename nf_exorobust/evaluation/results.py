@@ -6,22 +6,24 @@ from typing import Any
 
 import pandas as pd
 
+from nf_exorobust.data.json_tables import from_columns, to_columns
 from nf_exorobust.data.storage import csv_text, write_atomically
-from nf_exorobust.report import page, plots
+from nf_exorobust.report import page
 from nf_exorobust.report.scores import Scores
 
-FORMAT, FORMAT_VERSION = "nf_exorobust.Results", 1
-_TABLES = ("scores", "worst", "blocks")
+FORMAT, FORMAT_VERSION = "nf_exorobust.Results", 2
+_TABLES, _SINCE_FORMAT_2 = ("scores", "worst", "blocks"), ("forecasts", "status", "episodes")
 
 
 class Results(Scores):
-    """What `audit` and `evaluate_robustness` return. `Scores` describes its tables; `print` it for a summary."""
+    """What `audit`, `backtest` and `evaluate_robustness` return. `Scores` describes its tables."""
 
     def to_json(self) -> str:
         """The text that `save` writes."""
-        tables = {name: getattr(self, name).astype(object).where(getattr(self, name).notna(), None) for name in _TABLES}
-        document = {name: table.to_dict("list") for name, table in tables.items()}
-        return json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION, "meta": self.meta, **document})
+        document: dict[str, Any] = {"format": FORMAT, "format_version": FORMAT_VERSION, "meta": self.meta, "times": {}}
+        for name in (*_TABLES, *_SINCE_FORMAT_2):
+            document[name], document["times"][name] = to_columns(getattr(self, name))
+        return json.dumps(document)
 
     @classmethod
     def from_json(cls, text: str, source: str = "The text") -> Results:
@@ -31,12 +33,13 @@ class Results(Scores):
             kind, found = document["format"], document["format_version"]
         except (ValueError, KeyError, TypeError) as error:
             raise ValueError(f"{source} is not a saved Results, or is cut short. Save it again.") from error
-        if kind != FORMAT or found != FORMAT_VERSION:
+        if kind != FORMAT or found not in range(1, FORMAT_VERSION + 1):
             raise ValueError(
                 f"{source} is {kind} version {found}; this reads {FORMAT} {FORMAT_VERSION}. Upgrade nf_exorobust."
             )
         scores, worst, blocks = ([pd.DataFrame(document[name])] for name in _TABLES)
-        return cls.combine(scores, worst, blocks, document["meta"])
+        later = {name: [from_columns(document[name], document["times"][name])] for name in _SINCE_FORMAT_2 if found > 1}
+        return cls.combine(scores, worst, blocks, document["meta"]).with_tables(**later)
 
     def save(self, path: str | Path) -> None:
         """Write one JSON file at `path`, or `results.json` inside it if it is a folder."""
@@ -57,7 +60,7 @@ class Results(Scores):
 
     def figures(self) -> dict[str, Any]:
         """The report's plots as matplotlib figures, by name."""
-        return plots.figures(self)
+        return page.figures(self)
 
 
 def _file(path: str | Path) -> Path:

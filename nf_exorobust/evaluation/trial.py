@@ -93,4 +93,4 @@ class Trial:
             scores = scores.join(
                 gates.groupby("fault")[["gate", "tightness", "head_norm"]].mean().astype(float), on="fault"
             )
-        return replace(results, scores=scores)
+        return replace(results, scores=scores, forecasts=pd.DataFrame())  # a grid has no one model to show

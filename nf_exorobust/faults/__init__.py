@@ -1,15 +1,18 @@
 """Ways in which a covariate feed breaks, as pure operators on windows."""
 
 from nf_exorobust.faults.base import Context, Fault
+from nf_exorobust.faults.episodes import Episode
 from nf_exorobust.faults.inject import corrupt, inject
 from nf_exorobust.faults.paper import Gaussian, Misalign, Missing
 from nf_exorobust.faults.real import (
     Drift,
     Frozen,
     LastHoursMissing,
+    Mirror,
     Outage,
     PartialTotal,
     Recovery,
+    SignFlip,
     Spike,
     Stale,
     Swap,
@@ -26,16 +29,19 @@ __all__ = [
     "REAL",
     "Context",
     "Drift",
+    "Episode",
     "Fault",
     "Frozen",
     "Gaussian",
     "LastHoursMissing",
+    "Mirror",
     "Misalign",
     "Missing",
     "Outage",
     "PartialTotal",
     "Recovery",
     "Replay",
+    "SignFlip",
     "Spike",
     "Stale",
     "Swap",

@@ -166,6 +166,22 @@ class Drift(Fault):
 
 
 @dataclass(frozen=True)
+class SignFlip(_OnHorizon):
+    """Values arrive with the wrong sign: exports for imports."""
+
+    def __call__(self, x: Tensor, rng: torch.Generator, context: Context) -> Tensor:
+        return -x
+
+
+@dataclass(frozen=True)
+class Mirror(_OnHorizon):
+    """Values are mirrored about their training mean, so that they stay plausible."""
+
+    def __call__(self, x: Tensor, rng: torch.Generator, context: Context) -> Tensor:
+        return 2 * context.mean - x
+
+
+@dataclass(frozen=True)
 class Swap(_OnHorizon):
     """Columns change places: each chosen feed gets the values of the one before it."""
 

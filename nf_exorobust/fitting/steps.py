@@ -91,9 +91,9 @@ def fit(
         id_col: The column that names the series. `time_col` holds the times and `target_col` the target.
         progress: Called with the steps done and the most that there can be. By default a long fit shows a bar.
     """
-    h = _count("h", h)
+    h = whole_number("h", h)
     input_size, val_size, max_steps = (
-        None if count is None else _count(name, count)
+        None if count is None else whole_number(name, count)
         for name, count in {"input_size": input_size, "val_size": val_size, "max_steps": max_steps}.items()
     )
     classes, levels, given_limits = model_classes(models), checked_levels(level), Limits.given(limits)
@@ -107,7 +107,7 @@ def fit(
         tuple(dict.fromkeys(listed(names))) for names in (futr_exog_list, hist_exog_list, stat_exog_list)
     )
     columns = Columns(id_col, time_col, target_col, future, past, fixed).trusting(listed(trusted))
-    panel = _read(frame, static, columns, freq, check_zone(timezone))
+    panel = read_training_rows(frame, static, columns, freq, check_zone(timezone))
 
     val_size = validation_size(panel, h, val_size)
     validation = Holdout(long_enough(panel, val_size), h, h, val_size, step=1, trained=None)
@@ -168,13 +168,16 @@ def _holes(panel: Panel) -> dict[str, int]:
     return {name: count for name, count in zip(panel.roster.columns.names, counts, strict=True) if count}
 
 
-def _count(name: str, count: Any) -> int:
+def whole_number(name: str, count: Any) -> int:
+    """`count`, if it is 1 or more."""
     if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
         raise ValueError(f"{name} must be a whole number, 1 or more, got {count!r}.")
     return int(count)
 
 
-def _read(df: pd.DataFrame, static: pd.DataFrame | None, columns: Columns, freq: Any, zone: str | None) -> Panel:
+def read_training_rows(
+    df: pd.DataFrame, static: pd.DataFrame | None, columns: Columns, freq: Any, zone: str | None
+) -> Panel:
     """The rows from each series' first target to its last, on the frame's grid."""
     keys, covariates = [columns.id, columns.time, columns.target], [*columns.feeds, *columns.static]
     if taken := [name for name in covariates if name in keys or is_supplied(name)]:

@@ -75,6 +75,8 @@ class Trainer:
             nf.models[0].trainer_kwargs["max_steps"] = more
             steps = earlier.steps + more
         self._train(nf, self.panel)
+        if steps:  # an update goes by this
+            nf.models[0].max_steps = nf.models[0].hparams["max_steps"] = steps
         return Trained(nf, steps)
 
     def _can_continue(self, earlier: Trained) -> bool:

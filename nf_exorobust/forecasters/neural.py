@@ -18,6 +18,7 @@ from nf_exorobust.data.calendar import SERIES, calendar_values, is_supplied, ser
 from nf_exorobust.data.columns import TARGET, Columns
 from nf_exorobust.data.frames import MASK
 from nf_exorobust.data.holdout import Holdout
+from nf_exorobust.data.panel import Panel
 from nf_exorobust.data.trained import TrainedRows
 from nf_exorobust.data.windows import Windows, as_text
 from nf_exorobust.forecasters import local_scaling
@@ -25,10 +26,14 @@ from nf_exorobust.forecasters.protocol import Forecast, Gaps, Needs
 from nf_exorobust.models import Chronos, SteadyEx
 from nf_exorobust.models.steadyex import ChecksFeeds
 from nf_exorobust.training import trained_rows
+from nf_exorobust.training.feeds import FeedTraining
+from nf_exorobust.training.fine_tuning import fine_tune
 from nf_exorobust.training.quiet import quiet
+from nf_exorobust.training.record import record
 
 ORIGINS_PER_STRETCH = 500
 WINDOWS_PER_STEP = 1024
+HORIZONS_FOR_FINE_TUNING = 100
 # The library keeps each batch's scaling on the model, and samples from torch's one generator. So one batch runs at a
 # time in a process, on all of torch's threads.
 _ONE_AT_A_TIME = threading.RLock()
@@ -78,6 +83,23 @@ class NeuralForecaster:
         """Only the models that forecast quickly. Itself, if that is all of them or none."""
         cheap = tuple(model for model in self.models if not isinstance(model, Chronos))
         return replace(self, models=cheap) if 0 < len(cheap) < len(self.models) else self
+
+    @property
+    def can_learn(self) -> bool:
+        """Whether any of the models has weights that train."""
+        return any(map(_learns, self.models))
+
+    def fine_tuned(self, panel: Panel, trained: TrainedRows) -> NeuralForecaster:
+        """A copy of the models, which were `trained` on some rows, after a few more steps on the last of `panel`."""
+        with _ONE_AT_A_TIME:
+            twin = fitted.snapshot(self.nf)
+        rows = min(int(panel.sizes.max()), self.needs.input_size + HORIZONS_FOR_FINE_TUNING * self.needs.h)
+        rows = max(rows, self.needs.input_size + self.needs.h)
+        series = panel.windows(np.arange(len(panel.sizes)), panel.ends, rows, ahead=0)
+        for model in filter(_learns, twin.models):
+            fine_tune(model, self._inputs(series.for_training(isinstance(model, FeedTraining))))
+            record(model, trained.together_with(TrainedRows.all_of(panel)))
+        return NeuralForecaster.of(twin)
 
     def trained(self, held_out: int | None = None) -> TrainedRows | None:
         return trained_rows(self.nf, held_out)
@@ -197,6 +219,10 @@ class NeuralForecaster:
         if scaling is None:
             return outputs
         return local_scaling.unscale(self.nf.local_scaler_type, scaling[windows.series, TARGET], outputs)
+
+
+def _learns(model: Any) -> bool:
+    return not isinstance(model, Chronos)
 
 
 def _gaps(model: Any) -> Gaps:

@@ -40,13 +40,12 @@ def legend(figure: Figure, axis: Any, names: Any) -> None:
 
 
 def _heatmap(results: Scores) -> Figure:
-    floor = results.meta.get("floor")
+    floor, mae = results.meta.get("floor"), results.summary("mae_std")
     if floor:
-        table = results.summary("vs_floor")
+        table = 100 * (mae / mae.loc[floor, CLEAN] - 1)
         table = table.drop(floor) if len(table) > 1 else table
     else:
-        mse = results.summary()
-        table = 100 * (mse.div(mse[CLEAN], axis=0) - 1)
+        table = 100 * (mae.div(mae[CLEAN], axis=0) - 1)
     table = table.T if table.shape[1] > table.shape[0] else table
     figure, (axis,) = panels(1, 1.2 + 0.24 * len(table))
     shade = np.log2((1 + table.to_numpy() / 100).clip(0.25, 4))
@@ -65,7 +64,7 @@ def _heatmap(results: Scores) -> Figure:
     axis.set_yticks(range(len(table)), table.index)
     axis.tick_params(length=0, labeltop=True, labelbottom=False)
     axis.spines[:].set_visible(False)
-    axis.set_xlabel(f"MSE against {floor or 'the same model on clean feeds'}. Blue is better.")
+    axis.set_xlabel(f"MAE against {floor or 'the same model on clean feeds'}. Blue is better.")
     return figure
 
 
@@ -147,6 +146,8 @@ def _dropout_cost(results: Scores) -> Figure | None:
 
 def figures(results: Scores) -> dict[str, Figure]:
     """Those of `heatmap`, `severity`, `coverage`, `worst_day` and `dropout_cost` that the results can show."""
+    if not results.has_paired_faults:
+        return {}
     with mpl.rc_context(STYLE):
         made = {
             plot.__name__[1:]: plot(results) for plot in (_heatmap, _severity, _coverage, _worst_day, _dropout_cost)

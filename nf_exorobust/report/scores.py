@@ -1,7 +1,7 @@
 """One table of scores, and what can be read from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 
 from nf_exorobust.data.storage import versions
 from nf_exorobust.faults.suites import CLEAN
+from nf_exorobust.report.episodes import summarise
 
 DIVERGENT = 2.0
 _TEXT = ["dataset", "model", "fault", "kind", "feeds", "part", "architecture", "budget", "error"]
@@ -20,6 +21,10 @@ _NUMBERS = [*METRICS, "level", "alarms", "severity", "exo_dropout", "exo_faults"
 def strict_mean(values: pd.Series) -> float:
     """A mean from which a failed trial cannot vanish."""
     return values.mean(skipna=False)
+
+
+def _joined(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat([part for part in parts if len(part)] or [*parts[:1]] or [pd.DataFrame()], ignore_index=True)
 
 
 def _tidy(scores: pd.DataFrame, floor: str | None) -> pd.DataFrame:
@@ -44,12 +49,18 @@ class Scores:
         worst: For each of those, the window in which the fault added the most error.
         blocks: Clean `mse_std` over consecutive stretches of the test rows.
         meta: The floor's name, package versions, and each data set's fingerprint and split.
+        forecasts: One row for each series, cutoff and time, with `y` and a column for each forecast.
+        status: In a backtest, what the guard reported at each cutoff.
+        episodes: One row for each model, lasting fault, start and horizon.
     """
 
     scores: pd.DataFrame
     worst: pd.DataFrame
     blocks: pd.DataFrame
     meta: dict[str, Any]
+    forecasts: pd.DataFrame = field(default_factory=pd.DataFrame)
+    status: pd.DataFrame = field(default_factory=pd.DataFrame)
+    episodes: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @classmethod
     def combine(
@@ -60,11 +71,27 @@ class Scores:
         meta: dict[str, Any],
     ) -> Self:
         """Join pieces of the three tables, and compare each score with the floor that `meta` names."""
-        joined = [
-            pd.concat([p for p in parts if len(p)] or [pd.DataFrame()], ignore_index=True)
-            for parts in (scores, worst, blocks)
-        ]
-        return cls(_tidy(joined[0], meta.get("floor")), joined[1], joined[2], {"versions": versions(), **meta})
+        all_scores = _tidy(_joined(scores), meta.get("floor"))
+        return cls(all_scores, _joined(worst), _joined(blocks), {"versions": versions(), **meta})
+
+    def with_tables(self, **pieces: Sequence[pd.DataFrame]) -> Self:
+        """With `forecasts`, `status` or `episodes`, each joined from its pieces."""
+        tables: dict[str, Any] = {name: _joined(parts) for name, parts in pieces.items()}
+        return replace(self, **tables)
+
+    @property
+    def has_paired_faults(self) -> bool:
+        """Whether every fault was scored on the same windows. In a backtest each has its own days."""
+        return "fault" not in self.forecasts
+
+    def episode_summary(self) -> pd.DataFrame:
+        """For each model and lasting fault, its MAE over that without feeds, and how soon the fault was reported.
+
+        The MAE is of the `first` horizon, the `later` ones and those `after` the end. `harmful` is the percent of
+        episodes that would do harm unguarded, and `reported_in_time` the percent of those in whose first three
+        horizons a broken feed was named. `delay` is the median number of horizons before a report.
+        """
+        return summarise(self.episodes)
 
     def summary(self, metric: str = "mse_std") -> pd.DataFrame:
         """Models by faults: the mean of `metric` over seeds, then over data sets. A failed trial makes it NaN."""
@@ -109,10 +136,11 @@ class Scores:
         cells = self.summary(metric).map(
             lambda value: "failed" if np.isnan(value) else f"{value:.3g}" if value >= 1000 else f"{value:.3f}"
         )
-        if metric == "mse_std" and self.meta.get("floor"):
+        if metric == "mse_std" and self.meta.get("floor") and self.has_paired_faults:
             cells += self.summary("vs_floor").map(lambda value: f" ({value:+.0f}%)" if abs(value) < 1e4 else "")
         flags = self.flags()
         return cells.assign(flags=flags) if flags.str.len().any() else cells
 
     def __repr__(self) -> str:
-        return self.table().rename_axis(index=None, columns="mse_std").to_string()
+        metric = "mse_std" if self.has_paired_faults else "mae"
+        return self.table(metric).rename_axis(index=None, columns=metric).to_string()

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from nf_exorobust.faults.suites import CLEAN
 from nf_exorobust.report.scores import Scores
@@ -16,6 +17,11 @@ def change(percent: float) -> str:
     if percent < 900:
         return f"{round(percent):+d}%"
     return f"\u00d7{1 + percent / 100:,.0f}" if percent < 1e7 else f"\u00d7{percent / 100:.0e}"
+
+
+def amount(value: float) -> str:
+    """About three digits, with no exponent at everyday sizes."""
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
 
 
 def advice(fallbacks: list[dict[str, Any]]) -> list[str]:
@@ -36,7 +42,7 @@ def verdict(results: Scores) -> list[str]:
             worst = ", ".join(f"{feed} {change(percent)}" for (_, feed), percent in added.nlargest(5).items())
             lines.append(f"What losing a feed does to the MAE of {model}: {worst}.")
     mae, floor = results.summary("mae_std"), results.meta.get("floor")
-    ranked = results.ranking("mae_std").dropna()
+    ranked = results.ranking("mae_std").dropna() if results.has_paired_faults else pd.Series()
     if len(ranked) > 1:
         lines.append(f"{ranked.index[0]} has the lowest MAE over the faults tried.")
     for model in ranked.index:

@@ -4,7 +4,6 @@ import io
 import json
 import tempfile
 import zipfile
-import zlib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from neuralforecast import NeuralForecast
 
 from nf_exorobust._upstream.fitted import snapshot
 from nf_exorobust._upstream.registry import is_registered
+from nf_exorobust.data.guard_file import FILE, FORMAT, FORMAT_VERSION, check_destination, opened
 from nf_exorobust.data.storage import versions, write_atomically
 from nf_exorobust.forecasters import Forecaster, FunctionForecaster, Gaps, Needs, NeuralForecaster
 from nf_exorobust.models.steadyex import ChecksFeeds
@@ -22,10 +22,6 @@ from nf_exorobust.serving import format_1, packing
 from nf_exorobust.serving.calibration import Calibration
 from nf_exorobust.training.quiet import quiet, seeds_untouched
 
-FILE, FORMAT, FORMAT_VERSION = "feedguard.zip", "nf_exorobust.FeedGuard", 3
-MAX_UNPACKED_BYTES = 8 * 1024**3
-_UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, json.JSONDecodeError, safetensors.SafetensorError)
-_DAMAGED_STARTS = (b"PK", b"\0\0", b"P", b"")  # a zip that was cut short, or a file that a crash left blank
 _MODELS, _EARLIER = "models/", "earlier/"  # folders in the zip
 
 
@@ -38,25 +34,6 @@ class Saved(NamedTuple):
     metadata: dict[str, Any]
     earlier: Forecaster | None  # see `FeedGuard.earlier`
     look_back: int | None  # as the user chose it
-
-
-def check_destination(path: str | Path) -> Path:
-    """The file that a guard saved at `path` goes to. Raises if something that never was a guard is in the way."""
-    file = Path(path) / FILE
-    if Path(path).exists() and not Path(path).is_dir():
-        raise ValueError(f"{path} is a file. A guard is saved into a folder.")
-    if file.exists() and not _is_or_was_a_guard(file):
-        raise ValueError(f"{file} is not a saved guard, so it was left alone. Move it, or save elsewhere.")
-    return file
-
-
-def _is_or_was_a_guard(file: Path) -> bool:
-    try:
-        with zipfile.ZipFile(file) as archive:
-            return "guard.json" in archive.namelist()
-    except _UNREADABLE:
-        with file.open("rb") as content:
-            return content.read(2) in _DAMAGED_STARTS
 
 
 def save(path: str | Path, saved: Saved) -> None:
@@ -98,24 +75,11 @@ def _write_models(archive: zipfile.ZipFile, prefix: str, nf: NeuralForecast, kno
 
 def load(path: str | Path, function: Any) -> Saved:
     """Read what `save` wrote. Only JSON and safetensors are opened, so no code runs."""
-    file = Path(path) / FILE
-    if not file.is_file():
-        raise FileNotFoundError(f"There is no saved guard in {path}: it has no {FILE}.")
-    try:
-        with zipfile.ZipFile(file) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-                raise ValueError(f"{file} unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB, which no guard needs.")
-            return _read(archive, file, function)
-    except _UNREADABLE as error:
-        raise ValueError(f"{file} is damaged or is not a saved guard. Copy it again, or fit again.") from error
+    with opened(path) as (archive, document):
+        return _read(archive, document, Path(path) / FILE, function)
 
 
-def _read(archive: zipfile.ZipFile, file: Path, function: Any) -> Saved:
-    document = json.loads(archive.read("guard.json"))
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise KeyError("format")
-    if document["format_version"] not in range(1, FORMAT_VERSION + 1):
-        raise ValueError(f"{file} has format version {document['format_version']}. Upgrade nf_exorobust.")
+def _read(archive: zipfile.ZipFile, document: dict[str, Any], file: Path, function: Any) -> Saved:
     arrays = safetensors.numpy.load(archive.read("guard.safetensors"))
 
     forecaster: Forecaster

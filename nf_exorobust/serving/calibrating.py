@@ -89,7 +89,6 @@ def calibrate(
     profile = Profile.learn(panel, timing, training_mean)
     # A fallback must not know the rows that it is tried on.
     blind = replace(Profile.learn(holdout.before, timing, holdout.moments.mean), closed=profile.closed[tested])
-    last = panel.ends.argmax()
     known = Calibration(
         columns=replace(columns, order=tuple(panel.roster.labels)) if needs.joint else columns,
         grid=panel.roster.grid,
@@ -104,12 +103,18 @@ def calibrate(
         fallbacks=[],
         intervals={},
         trained=trained,
-        until=str(panel.roster.times(last, panel.ends[last] - 1)[0]),
+        until=last_time(panel),
         limits=wishes.limits or Limits.learn(np.concatenate([values[TARGET] for values in real])),
         look_back=_look_back(forecaster, len(panel.sizes)) if wishes.look_back is None else wishes.look_back,
         rows_learned=panel.typical_length,
     )
     return replace(_rehearse_each(forecaster, known, holdout, wishes.blend, progress), profile=profile)
+
+
+def last_time(panel: Panel) -> str:
+    """For `Calibration.until`."""
+    last = panel.ends.argmax()
+    return str(panel.roster.times(last, panel.ends[last] - 1)[0])
 
 
 def _look_back(forecaster: Forecaster, n_series: int) -> int:

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from nf_exorobust.data.clock import instants
 from nf_exorobust.data.columns import FEEDS, TARGET, Columns
 from nf_exorobust.data.grid import Grid
 from nf_exorobust.data.panel import Panel
 from nf_exorobust.data.trained import TrainedRows
 from nf_exorobust.detection import Detector, Timing
 from nf_exorobust.forecasters import Forecaster
+from nf_exorobust.serving.blend import BLEND
 from nf_exorobust.serving.closures import Holidays
 from nf_exorobust.serving.evidence import Evidence
 from nf_exorobust.serving.fallbacks import Policy
@@ -88,6 +90,16 @@ class Calibration:
         """Rows of history that the detector and the look back read."""
         looked_back = self.input_size + self.look_back * self.timing.h
         return max(self.rows_read, looked_back, SEASONS_REMEMBERED * self.timing.reach)
+
+    @property
+    def main_model(self) -> str:
+        """The forecast that would be published: the blend, or else the first."""
+        return BLEND if self.blend else next(iter(self.intervals))
+
+    @property
+    def until_instant(self) -> int:
+        """`until`, as `instants` gives times."""
+        return int(instants(pd.Index([int(self.until) if self.grid.counts_rows else pd.Timestamp(self.until)]))[0])
 
     @cached_property
     def _labels(self) -> pd.Index:

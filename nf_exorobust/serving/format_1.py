@@ -71,7 +71,9 @@ def unpack(document: dict[str, Any], arrays: dict[str, np.ndarray], needs: Needs
             for row in document["fallbacks"]
             if row["feed"] in policy
         ],
-        intervals={name: from_error_tables(*np.split(table, [timing.h], axis=-1)) for name, table in tables.items()},
+        intervals={
+            name: from_error_tables(table[..., : timing.h], table[..., timing.h :]) for name, table in tables.items()
+        },
         trained=_trained(document.get("trained"), grid),
         until=document["until"],
     )

@@ -1,5 +1,6 @@
 """FeedGuard: a forecast and an honest status, whatever state the feeds arrive in."""
 
+import copy
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,6 +24,7 @@ from nf_exorobust.serving.intake import Frames
 from nf_exorobust.serving.limits import AUTO, Limits
 from nf_exorobust.serving.progress import Progress, bar_unless
 from nf_exorobust.serving.serve import serve
+from nf_exorobust.serving.updating import update
 
 MOST_LOOK_BACK = 100
 
@@ -151,6 +153,27 @@ class FeedGuard:
         """Forecast with the same models, trained on newer rows too. The calibrated ones are kept as `earlier`."""
         self.earlier, self.forecaster = self.forecaster, as_forecaster(nf)
         self._calibration = replace(self.calibration, trained=self.forecaster.trained())
+
+    def update(self, df: Any, static_df: Any = None) -> FeedGuard:
+        """A new guard that has taken in the rows of `df` that this one has not seen. This one stays as it is.
+
+        It adds their errors to the intervals, learns again what is normal, and fine-tunes the models briefly, unless
+        that makes them worse on the newest rows. Values that look broken are not learned from. `metadata["update"]`
+        says what was done.
+
+        Args:
+            df: The new rows, after their history: at least one lookback, and best all of it.
+            static_df: Static covariates of any new series, if `df` does not hold them.
+        """
+        known, frame = self.calibration, to_pandas(df)
+        static = None if static_df is None else to_pandas(static_df, "static_df")
+        if self.forecaster.needs.takes_frames:
+            known = known.open_to_new_labels(frame, static)
+        panel = read_panel(frame, known.columns, known.grid, [static, frame, known.static_table()])
+        newer = copy.copy(self)
+        newer.forecaster, newer._calibration, summary = update(self.forecaster, known, panel)
+        newer.metadata = copy.deepcopy(self.metadata) | {"update": summary}
+        return newer
 
     def predict(
         self,

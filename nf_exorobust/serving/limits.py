@@ -45,6 +45,14 @@ class Limits:
         is_share = y.max() in SHARES_UP_TO and (y == y.max()).sum() >= ROWS_AT_A_CAP and len(np.unique(y)) > 2
         return cls(0.0, float(y.max()) if is_share else None, is_guess=True)
 
+    def widened_for(self, y: np.ndarray) -> Limits:
+        """Without any guessed limit that these targets pass."""
+        if not self.is_guess:
+            return self
+        low = None if self.low is None or (y < self.low).any() else self.low
+        high = None if self.high is None or (y > self.high).any() else self.high
+        return Limits(low, high, is_guess=True)
+
     def for_windows(self, history: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Both limits [B, 1], for windows with these targets [B, L]."""
         low = np.full((len(history), 1), -np.inf if self.low is None else self.low, history.dtype)

@@ -60,7 +60,7 @@ def unpack(document: dict[str, Any], arrays: dict[str, np.ndarray]) -> Calibrati
     columns["categories"] = {name: tuple(labels) for name, labels in columns["categories"].items()}
     return Calibration(
         **{name: document[name] for name in _PLAIN},
-        **{name: 0 if is_old else document[name] for name in _SINCE_FORMAT_3},
+        **{name: document.get(name, 0) for name in _SINCE_FORMAT_3},
         columns=_build(Columns, columns),
         grid=_build(Grid, document["grid"]),
         timing=timing,

@@ -70,6 +70,10 @@ class Profile:
         """The profile of some series."""
         return Profile(**{name: values[rows] for name, values in self.arrays().items()})
 
+    def followed_by(self, other: Profile) -> Profile:
+        """The series of both."""
+        return Profile(**{name: np.concatenate([own, getattr(other, name)]) for name, own in self.arrays().items()})
+
     def where(self, keep: np.ndarray, other: Profile) -> Profile:
         """This profile for the series at which `keep` [N] is true, and `other` for the rest."""
         arrays = {name: values.copy() for name, values in other.arrays().items()}

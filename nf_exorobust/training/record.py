@@ -59,7 +59,12 @@ def _add_last_fit(nf: NeuralForecast, model: Any) -> None:
     last_fit = _last_fit(nf, _held_out(model))
     if last_fit is None:
         return
-    spans = last_fit.together_with(_recorded(model) or TrainedRows()).spans
+    record(model, last_fit)
+
+
+def record(model: Any, rows: TrainedRows) -> None:
+    """Note on `model` that it was trained on these rows too."""
+    spans = rows.together_with(_recorded(model) or TrainedRows()).spans
     setattr(model, RECORD, spans)
     if RECORD in model.hparams:
         model.hparams[RECORD] = spans

@@ -1,0 +1,87 @@
+"""The daily job: what it could have read at each run, and what it then published."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from nf_exorobust.data.columns import Columns
+from nf_exorobust.evaluation.backtesting.schedule import Run
+from nf_exorobust.evaluation.bare import OWN_FLOOR
+from nf_exorobust.serving import FeedGuard
+
+Train = Callable[[pd.DataFrame], FeedGuard]
+
+
+class Published(NamedTuple):
+    """Of the runs between two refits."""
+
+    forecasts: pd.DataFrame
+    status: pd.DataFrame
+    about: dict[str, Any]  # the models' names, and the guard's fallbacks
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Only `history` and `future` read the frames, and neither looks past what a run could have known.
+
+    Attributes:
+        df: All the rows, with any episodes in them.
+        columns: Their roles.
+        issued: The feeds' forecasts, with the time at which each came out as `cutoff`, oldest first.
+        train: From rows to a calibrated guard.
+        levels: The intervals to give.
+    """
+
+    df: pd.DataFrame
+    columns: Columns
+    issued: pd.DataFrame | None
+    train: Train
+    levels: list[float]
+
+    def history(self, run: Run) -> pd.DataFrame:
+        """The rows before the issue time."""
+        return self.df[self.df[self.columns.time] < run.issued]
+
+    def future(self, run: Run) -> pd.DataFrame:
+        """The feeds that are known ahead, up to the end of the period: as last issued, or else as in `df`."""
+        keys = [self.columns.id, self.columns.time]
+        future = self.df.loc[self.df[self.columns.time].between(run.issued, run.end), [*keys, *self.columns.future]]
+        if self.issued is None:
+            return future
+        is_out = (self.issued["cutoff"] <= run.issued) & self.issued[self.columns.time].between(run.issued, run.end)
+        latest = self.issued[is_out].drop(columns="cutoff").groupby(keys, observed=True).last()
+        return future.drop(columns=latest.columns).join(latest, on=keys)
+
+    def publish(self, guard: FeedGuard, runs: Sequence[Run]) -> Published:
+        """Each run's forecast, with its feeds and without them."""
+        known, keys = guard.calibration, [self.columns.id, self.columns.time]
+        feeds, names = known.columns.breakable, list(known.intervals)
+        forecasts, statuses = [], []
+        for run in runs:
+            frames = self.history(run), self.future(run)
+            period = {"start": _in_utc(run.start, guard), "end": _in_utc(run.end, guard)}
+            forecast, status = guard.predict(*frames, self.levels, **period)
+            if feeds:
+                history, future = (rows.drop(columns=feeds, errors="ignore") for rows in frames)
+                bare, _ = guard.predict(history, future, level=[], **period)
+                forecast = forecast.join(bare.set_index(keys)[names].add_suffix(OWN_FLOOR), on=keys)
+            forecasts.append(forecast.assign(cutoff=run.issued))
+            statuses.append(status.assign(cutoff=run.issued))
+        standard = {self.columns.id: "unique_id", self.columns.time: "ds"}
+        statuses = [status for status in statuses if len(status)] or statuses[:1]
+        forecast, status = (
+            pd.concat(part, ignore_index=True).rename(columns=standard) for part in (forecasts, statuses)
+        )
+        return Published(forecast, status, {"models": names, "main": known.main_model, "fallbacks": known.fallbacks})
+
+    def fit_and_publish(self, runs: Sequence[Run]) -> Published:
+        """With a guard that is trained at the first run."""
+        return self.publish(self.train(self.history(runs[0])), runs)
+
+
+def _in_utc(time: Any, guard: FeedGuard) -> Any:
+    """A guard with a time zone would read a frame's UTC time as local, if it were given as a bound."""
+    is_utc = guard.timezone and guard.calibration.grid.within_a_day and time.tz is None
+    return time.tz_localize("UTC") if is_utc else time
