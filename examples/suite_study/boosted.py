@@ -53,7 +53,9 @@ def _trained(task: Task, series: list[pd.DataFrame], trees: int) -> LGBMRegresso
     rng, h, lookback = np.random.default_rng(0), task.h, task.about["lookback"]
     features, targets = [], []
     for rows in series:
-        origins = rng.permutation(np.arange(1, len(rows) - h + 1))[: MOST_ROWS // h // len(series), None]
+        origins = rng.permutation(np.arange(min(lookback, len(rows) // 2), len(rows) - h + 1))[
+            : MOST_ROWS // h // len(series), None
+        ]
         at = (origins + np.arange(-lookback, h)).clip(min=0)
         y, ahead = rows["y"].to_numpy(float)[at], at[:, lookback:].ravel()
         times = pd.DatetimeIndex(rows["ds"])[ahead]
@@ -77,6 +79,6 @@ def _table(task: Task, y: np.ndarray, feeds: np.ndarray, times: pd.DatetimeIndex
     for values in np.moveaxis(feeds, -1, 0):
         ahead = values[:, lookback:]
         columns += [ahead, ahead - values[:, earlier[0]], values[:, lookback - 1 : -1]]
-    columns += [np.reshape(part, (len(y), -1)) for part in (times.hour, times.day_of_week, times.day_of_year)]
+    columns += [np.reshape(part, (len(y), -1)) for part in (times.hour, times.day_of_week)]
     columns += [lead, level / scale]
     return Table(np.stack(np.broadcast_arrays(*columns), axis=-1).reshape(-1, len(columns)), level, scale)

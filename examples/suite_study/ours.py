@@ -11,10 +11,10 @@ import nf_exorobust
 CHOICES = ("input_size", "steps", "muted", "blend")
 
 
-def guarded(task: Task, max_steps: int | None = None, column: str = "SteadyEx", **options: Any) -> Predict:
-    """One call of `fit`, and one call of `predict` for each origin."""
+def fitted(task: Task, max_steps: int | None = None, **options: Any) -> nf_exorobust.FeedGuard:
+    """One call of `fit`."""
     about = task.about
-    guard = nf_exorobust.fit(
+    return nf_exorobust.fit(
         task.train,
         task.h,
         futr_exog_list=task.known,
@@ -24,6 +24,11 @@ def guarded(task: Task, max_steps: int | None = None, column: str = "SteadyEx", 
         max_steps=max_steps,
         **options,
     )
+
+
+def guarded(task: Task, max_steps: int | None = None, column: str = "SteadyEx", **options: Any) -> Predict:
+    """One call of `fit`, and one call of `predict` for each origin."""
+    guard = fitted(task, max_steps, **options)
     print(task.name, {choice: guard.metadata["fit"][choice] for choice in CHOICES}, flush=True)
     columns = [*(f"{column}-lo-{n}" for n in reversed(LEVELS)), column, *(f"{column}-hi-{n}" for n in LEVELS)]
 

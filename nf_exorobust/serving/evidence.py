@@ -1,5 +1,6 @@
 """How much some errors say against feeds: the log of the error with them over the error without."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -9,7 +10,9 @@ from nf_exorobust.detection import rows
 
 FLOOR = 0.3  # of the usual error without feeds; it is added to both, so that a quiet day says little
 CHANGES_WEIGHT = 0.8  # errors in the changes from row to row show noise and delay sooner than errors in the level
-USUAL_SD = 0.25  # where healthy evidence varies more than this, as over a short horizon, it counts for less
+# Evidence is weighted so that one healthy horizon in twenty reaches `USUAL_TOP`.
+TOP_SHARE, USUAL_TOP, MOST_WEIGHT = 0.95, 0.3, 1.5
+ROWS_FOR_FULL_WEIGHT = 12  # in a horizon; with fewer, one row can look like a fault
 MOST_IN_FAVOUR = 0.3  # a feed may break on the day after its best
 
 Errors = Mapping[str, np.ndarray]  # each model's, over the volatility, [..., H]
@@ -22,13 +25,11 @@ class Evidence:
     Attributes:
         readers: The models that the feeds move.
         floors: See `FLOOR`: for errors in the level, and in the changes.
-        excuse: The mean of the healthy evidence, if the feeds do harm even then.
-        weight: See `USUAL_SD`.
+        weight: See `USUAL_TOP`.
     """
 
     readers: tuple[str, ...]
     floors: tuple[float, ...]
-    excuse: float = 0.0
     weight: float = 1.0
 
     @classmethod
@@ -39,17 +40,16 @@ class Evidence:
             return None
         usual = rows.mean(np.array(_sizes(without, readers)))
         plain = cls(readers, tuple(np.nan_to_num(FLOOR * usual).tolist()))
-        healthy = plain._raw(with_feeds, without)
-        weight = USUAL_SD / max(float(healthy.std()), USUAL_SD)
-        return cls(readers, plain.floors, max(float(healthy.mean()), 0.0), weight)
+        top = float(np.quantile(plain._raw(with_feeds, without), TOP_SHARE))
+        weight = USUAL_TOP / max(top, USUAL_TOP / MOST_WEIGHT)
+        h = without[readers[0]].shape[-1]
+        return cls(readers, plain.floors, weight * min(1.0, math.sqrt(h / ROWS_FOR_FULL_WEIGHT)))
 
     def against(self, with_feeds: Errors, without: Errors) -> np.ndarray:
         """For each horizon, [...]. It is 0 where the errors are not known."""
         if not (with_feeds.keys() & without.keys()) >= set(self.readers):
             return np.zeros(1)
-        raw = self._raw(with_feeds, without)
-        excused = np.where(raw > 0, (raw - self.excuse).clip(min=0), raw)
-        return (self.weight * excused).clip(min=-MOST_IN_FAVOUR)
+        return (self.weight * self._raw(with_feeds, without)).clip(min=-MOST_IN_FAVOUR)
 
     def _raw(self, with_feeds: Errors, without: Errors) -> np.ndarray:
         pairs = zip(_sizes(with_feeds, self.readers), _sizes(without, self.readers), self.floors, strict=True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 
 from nf_exorobust.data.columns import Columns
 from nf_exorobust.serving.fallbacks import LOSSES, Loss
@@ -66,13 +67,14 @@ def _whole_history(stage: Stage) -> int:
 def healthy_intervals(name: str, clean: Errors, stage: Stage) -> Intervals:
     """One model's intervals, from its `clean` errors on `stage`. They do not widen yet."""
     answer, where, truth = clean.answers[name], clean.situation, clean.truth
-    sizes = np.abs(clean.signed[name])
+    point, sizes = answer.forecast.point, np.abs(clean.signed[name])
     overlap = np.count_nonzero(~np.isnan(sizes)) / stage.rows_among(sizes)  # how often each row was forecast
     uses_quantiles = has_usable_quantiles(answer.forecast)
-    by_step = np.maximum.accumulate(factors_by_step(sizes, overlap * DOUBT))
+    rough = Pattern.learn(point, truth, sizes, where, overlap * DOUBT)  # so that no hour is taken for a step
+    by_step = isotonic_regression(factors_by_step(sizes / rough.factors(point, where), overlap * DOUBT)).x
     scores = spread_of(answer, where, uses_quantiles, by_step).scores(truth)
     doubt = overlap * (DOUBT_BESIDE_QUANTILES if uses_quantiles else DOUBT)
-    pattern = Pattern.learn(answer.forecast.point, truth, scores, where, doubt)
+    pattern = Pattern.learn(point, truth, scores, where, doubt)
 
     no_outages = np.ones((len(stage.known.columns.feeds) + 1, len(LOSSES), len(by_step)))
     widening = Widening(by_step, no_outages, np.ones(len(LEADS)), np.ones(1), np.ones(1))

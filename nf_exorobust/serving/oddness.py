@@ -8,6 +8,7 @@ from nf_exorobust.detection import rows
 
 USUAL_SHARE = 0.97  # of the healthy horizons
 LEAST_USUAL = 0.02  # standard deviations
+NEWEST_SHARE, OFTEN_OUTSIDE = 0.2, 0.05  # of the rows, and then of those
 STRAY_WEIGHT = 1.5
 MOST_ODDNESS = 1.0
 
@@ -36,7 +37,15 @@ def learn_usual(values: np.ndarray, typical: np.ndarray, h: int) -> np.ndarray:
     mean_step, largest_step = (
         rows.quantile(by_horizon, USUAL_SHARE) + LEAST_USUAL * sd for by_horizon in _mean_and_largest(steps)
     )
-    return np.stack(Usual(mean_step, largest_step, rows.lowest(values), rows.highest(values), sd), axis=-1)
+    lowest, highest = (np.where(_trends(values), np.nan, end(values)) for end in (rows.lowest, rows.highest))
+    return np.stack(Usual(mean_step, largest_step, lowest, highest, sd), axis=-1)
+
+
+def _trends(values: np.ndarray) -> np.ndarray:
+    """Whether a feed's newest rows often left the range of the older ones, as a price index does. It has no range."""
+    older, newest = np.split(values, [max(1, round((1 - NEWEST_SHARE) * values.shape[1]))], axis=1)
+    is_outside = (newest < rows.lowest(older)[:, None]) | (newest > rows.highest(older)[:, None])
+    return rows.share(is_outside, ~np.isnan(newest)) > OFTEN_OUTSIDE
 
 
 def oddness(values: np.ndarray, typical: np.ndarray, usual: np.ndarray, h: int) -> np.ndarray:

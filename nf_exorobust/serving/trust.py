@@ -9,10 +9,11 @@ from nf_exorobust.serving.look_back import LookBack, Past
 from nf_exorobust.serving.oddness import oddness
 
 EVIDENCE_WEIGHTS = np.array([1.0, 0.5, 0.3])  # the latest horizon first
-ODDNESS_WEIGHTS = np.array([0.4, 0.6, 0.5, 0.3])  # the horizon ahead, and then those
+ODDNESS_WEIGHTS = np.array([0.4, 0.4, 0.25, 0.15])  # the horizon ahead, and then those
 HORIZONS_JUDGED = len(EVIDENCE_WEIGHTS)
-ENOUGH_DOUBT = 0.6
-FAVOUR_FOR_FEWER = 0.1  # more feeds are set aside only if that gains this much evidence
+ENOUGH_DOUBT = 0.7  # evidence and oddness together
+LEAST_EVIDENCE = 0.15  # however odd a feed looks
+FAVOUR_FOR_FEWER = 0.05  # more feeds are set aside only if that gains this much evidence
 
 
 def unhelpful_feeds(look_back: LookBack, examined: Examined, past: Past, evidence: Evidence) -> np.ndarray:
@@ -35,7 +36,7 @@ def unhelpful_feeds(look_back: LookBack, examined: Examined, past: Past, evidenc
 
     against_all = against(has_values)
     odd = _oddness(look_back, examined) * has_values
-    in_doubt = (against_all > 0) & (against_all + odd.max(axis=1) > ENOUGH_DOUBT)
+    in_doubt = (against_all > LEAST_EVIDENCE) & (against_all + odd.max(axis=1) > ENOUGH_DOUBT)
     suspects = has_values & in_doubt[:, None]
     most = int(suspects.sum(axis=1).max())
     if most <= 1:

@@ -33,14 +33,16 @@ def test_the_page_is_offline_opens_with_the_verdict_and_keeps_names_as_text(resu
     parser.feed(page)
     assert not {"script", "b", "link"} & {tag for tag, _ in tags}
     links = [value for _, attributes in tags for key, value in attributes.items() if key in ("src", "href")]
-    assert all(link.startswith("data:") for link in links) and page.count("<img") == 5
-    assert re.search(r"If load is missing, use [\w ,]+: MAE [+-]\d+%", page).start() < page.index("<img")
+    assert all(link.startswith("data:") for link in links) and page.count("<img") == 9
+    assert page.index("its MAE is") < page.index("<img")
+    assert re.search(r"If load is missing, use [\w ,]+: MAE [+-]\d+%", page)
     assert "&lt;script&gt;" in page
 
 
 def test_figures_and_csv(results):
     figures = results.figures()
-    assert list(figures) == ["heatmap", "severity", "coverage", "worst_day", "dropout_cost"]
+    assert list(figures)[:5] == ["heatmap", "severity", "coverage", "worst_day", "dropout_cost"]
+    assert list(figures)[5:] == ["timeline", "each_forecast", "by_hour", "feed_worth"]
     assert all(isinstance(figure, Figure) for figure in figures.values())
     figures["heatmap"].savefig("heatmap.png")
     results.to_csv("scores.csv")

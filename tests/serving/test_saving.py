@@ -122,7 +122,14 @@ def assert_as_saved(forecast, file):
 
 
 @pytest.mark.parametrize(
-    ("name", "df"), [("guard_1_panel", PANEL), ("guard_1_scaled", PANEL), ("guard_1_daily", DAILY), ("guard_2", PANEL)]
+    ("name", "df"),
+    [
+        ("guard_1_panel", PANEL),
+        ("guard_1_scaled", PANEL),
+        ("guard_1_daily", DAILY),
+        ("guard_2", PANEL),
+        ("guard_3", PANEL),
+    ],
 )
 def test_a_saved_guard_forecasts_as_it_did_and_still_guards(name, df):
     FeedGuard.load(SAVED / name).save("again")

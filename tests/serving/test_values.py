@@ -131,7 +131,8 @@ def shop(prices):
 )
 def test_a_planned_price_is_used_and_cents_for_dollars_are_not(prices, plan, found):
     df = shop(prices)
-    guard = FeedGuard(from_function(mean_model, 7, 28, "D", ["price", "day"])).calibrate(df[:200], test_size=60)
+    guard = FeedGuard(from_function(mean_model, 7, 28, "D", ["price", "day"]), look_back=0)
+    guard.calibrate(df[:200], test_size=60)
     future = df[-7:].drop(columns="y").assign(price=plan)
     forecast, status = guard.predict(df[:-7], future)
     assert set(status["problem"]) == found

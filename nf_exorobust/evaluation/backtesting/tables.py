@@ -70,7 +70,7 @@ def _with_outcomes(forecasts: pd.DataFrame, panel: Panel) -> tuple[pd.DataFrame,
     forecasts = forecasts.assign(
         **{NAIVE: seasonal_naive(panel, rows.series, rows.position, unknown_from[run, rows.series] - 1)}
     )
-    forecasts.insert(len(RUN) + 1, "y", panel.truth(rows.series, rows.position, 1)[:, 0])
+    forecasts.insert(len(RUN) + 1, "y", panel.truth(rows.series, rows.position, 1)[:, 0].astype(float))
     sd = moments_of(panel.before(unknown_from.min(axis=0))).sd[rows.series, TARGET]
     return forecasts, pd.Series(np.where(sd > 0, sd, np.nan))
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from nf_exorobust.forecasters import Forecast
 from nf_exorobust.forecasters.protocol import Interval
-from nf_exorobust.serving.intervals.pattern import Pattern
+from nf_exorobust.serving.intervals.pattern import NEAR_A_LIMIT, Pattern
 from nf_exorobust.serving.intervals.situation import Situation
 from nf_exorobust.serving.intervals.spread import ABOVE, BELOW, Side, Spread
 from nf_exorobust.serving.intervals.table import ScoreTable
@@ -42,14 +42,20 @@ class Intervals:
     def scores(self, answer: Answer, where: Situation, truth: np.ndarray) -> np.ndarray:
         """The errors as `table` holds them, [B, A]. NaN where they tell nothing."""
         scores = self._spread(answer, where).scores(truth) / self._factors(answer, where)
-        return np.where(self.pattern.is_sure(answer.forecast.point, where), np.nan, scores)
+        was_sure = self.pattern.is_sure(answer.forecast.point, where) & self.pattern.is_sure(truth, where)
+        return np.where(was_sure, np.nan, scores)
 
     def around(self, answer: Answer, where: Situation, levels: list[float], recent: np.ndarray) -> list[Interval]:
         """An interval for each level. `recent` is from `recent_factors`."""
         spread, h = self._spread(answer, where), len(self.widening.by_step)
         factors = self._factors(answer, where) * np.take_along_axis(recent, where.part, axis=1)
-        ends = {level: spread.ends(factors * self.table.at(level, h)) for level in levels}
-        return [Interval(where.limited(low), where.limited(high), level) for level, (low, high) in ends.items()]
+        least = self.pattern.is_sure(spread.point, where) * NEAR_A_LIMIT * where.volatility  # so as to hold the limit
+        intervals = []
+        for level in levels:
+            low, high = spread.ends(factors * self.table.at(level, h))
+            low, high = np.minimum(low, spread.point - least), np.maximum(high, spread.point + least)
+            intervals.append(Interval(where.limited(low), where.limited(high), level))
+        return intervals
 
     def widened(self, forecast: Forecast, where: Situation) -> Forecast:
         """The model's own outputs, with its quantiles moved out as far as a calibrated interval would be."""

@@ -46,7 +46,7 @@ class Pattern:
         by_part: For each part of the shortest season.
         by_height: For each height of the forecast.
         is_sure_at_limits: Whether a forecast at a limit all but always comes true, as for solar power at night.
-            Such rows are then left out of the scores. They would hide that the other rows are covered too seldom.
+            Those that do are then left out of the scores. They would hide that other rows are covered too seldom.
     """
 
     by_part: np.ndarray
@@ -75,9 +75,9 @@ class Pattern:
         """For each row, [B, A]."""
         return self.by_part[where.part] * self.by_height[_heights(point, where)]
 
-    def is_sure(self, point: np.ndarray, where: Situation) -> np.ndarray:
-        """The rows that tell nothing about the width of an interval, [B, A]."""
-        return self.is_sure_at_limits & _is_near_a_limit(point, where)
+    def is_sure(self, values: np.ndarray, where: Situation) -> np.ndarray:
+        """Which values [B, A] lie at such a limit."""
+        return self.is_sure_at_limits & _is_near_a_limit(values, where)
 
 
 def _heights(point: np.ndarray, where: Situation) -> np.ndarray:

@@ -1,0 +1,156 @@
+"""`backtest`: the job as it would have run."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import FEEDS, market, price_model
+
+from nf_exorobust import FeedGuard, Results, backtest, from_function
+from nf_exorobust.evaluation.backtesting.job import Job
+from nf_exorobust.faults import Episode, Mirror, Outage
+
+DF = market(60)
+QUICK = {"max_steps": 3, "fast": True, "input_size": 48, "val_size": 72}
+DAY = pd.Timedelta(days=1)
+
+
+def train(rows, timezone=None):
+    return FeedGuard(from_function(price_model, 24, 48, "h", FEEDS), timezone=timezone).calibrate(rows, test_size=240)
+
+
+def replay(df=DF, n_windows=6, **options):
+    return backtest(df, 24, FEEDS, n_windows=n_windows, refit_every=3, **{"train": train, **options})
+
+
+def test_every_forecast_stands_beside_its_outcome_and_the_baselines():
+    results = replay()
+    table = results.forecasts
+    assert list(table["ds"]) == list(DF["ds"][-144:]) and list(table["cutoff"].unique()) == list(DF["ds"][-144::24])
+    np.testing.assert_allclose(table["y"], DF["y"][-144:], rtol=1e-6)
+    np.testing.assert_allclose(table["SeasonalNaive"], DF["y"][-168:-24], rtol=1e-6)
+    np.testing.assert_allclose(table["M"][-24:], price_model(DF[:-24], DF[-24:])["M"])
+    mae = results.summary("mae")["clean"]
+    assert mae["M"] == pytest.approx((table["M"] - table["y"]).abs().mean())
+    assert mae["M"] < min(mae["M without feeds"], mae["SeasonalNaive"])
+    assert set(table["status"]) == {"healthy"} and results.status.empty
+
+
+@pytest.mark.parametrize("refit", ["update", "fit"])
+def test_no_row_after_the_issue_time_is_read(refit):
+    """Whatever comes later is replaced: the target, the feed of the past, and issues that were not out yet."""
+    df = market(24)
+    moment = df["ds"].max().normalize() - 2 * DAY + pd.Timedelta(hours=10)  # a refit, and the last run but one
+    issues = pd.concat(
+        df.loc[df["ds"].between(cutoff, cutoff + 2 * DAY), ["unique_id", "ds", "load"]].assign(cutoff=cutoff)
+        for cutoff in pd.date_range(moment - 6 * DAY, periods=16, freq="12h")
+    )
+
+    def forecasts(rows, issued):
+        job = {"n_windows": 6, "refit_every": 4, "issue_time": "10:00", "issued": issued, "refit": refit}
+        return backtest(rows, 24, ["load"], ["wind"], **job, **QUICK).forecasts.drop(columns="y")
+
+    other = df.copy()
+    other.loc[other["ds"] >= moment, ["y", *FEEDS]] *= 1.3
+    other_issues = issues.assign(load=issues["load"].mask(issues["cutoff"] > moment, 1.3 * issues["load"]))
+    first, second = forecasts(df, issues), forecasts(other, other_issues)
+    is_out = first["cutoff"] <= moment
+    assert is_out.sum() == 5 * 24
+    pd.testing.assert_frame_equal(first[is_out], second[is_out])
+    assert (first["SteadyEx"] != second["SteadyEx"])[~is_out].all()
+
+
+@pytest.mark.parametrize("has_zone", [True, False])
+@pytest.mark.parametrize(("last_day", "hours"), [("2024-04-01", 23), ("2024-10-28", 25)])
+def test_local_days_keep_their_hours_and_their_issue_time(has_zone, last_day, hours):
+    times = pd.date_range(end=f"{last_day} 23:00", periods=len(DF), freq="h", tz="Europe/Berlin")
+    df = DF.assign(ds=times if has_zone else times.tz_convert(None))
+    job = {"issue_time": "10:00", "timezone": "Europe/Berlin", "train": lambda rows: train(rows, "Europe/Berlin")}
+    results = replay(df, 3, **job)
+    table = results.forecasts
+    assert table.groupby("cutoff").size().tolist() == [24, hours, 24]
+    assert set(pd.to_datetime(table["cutoff"], utc=True).dt.tz_convert("Europe/Berlin").dt.hour) == {10}
+    assert list(table["ds"]) == list(df["ds"][-len(table) :])
+    assert set(table["status"]) == {"healthy"} and set(results.status["problem"]) == {"stale_target"}
+    two_days_earlier = df["y"].shift(48)[-len(table) :]
+    np.testing.assert_allclose(table["SeasonalNaive"][-10:], two_days_earlier[-10:], rtol=1e-6)
+
+
+def test_feeds_come_as_issued():
+    last_day = DF[-24:][["unique_id", "ds", "wind"]]
+    start = last_day["ds"].min()
+    early, late = (last_day.assign(cutoff=start - days * DAY, wind=last_day["wind"] + days * 500) for days in (2, 1))
+    results = replay(n_windows=2, issued=pd.concat([late, early]))
+    expected = price_model(DF[:-24], DF[-24:].assign(wind=late["wind"]))["M"]
+    np.testing.assert_allclose(results.forecasts["M"][-24:], expected)
+    assert results.status[["cutoff", "feed", "problem"]].to_numpy().tolist() == [[start - DAY, "wind", "missing"]]
+
+
+def test_episodes_are_lived_through_and_scored_apart():
+    days = DF["ds"][-20 * 24 :: 24].tolist()
+    episodes = [Episode(Outage(feeds="wind"), 2, days[1]), Episode(Mirror(feeds="load"), 5, str(days[10].date()))]
+    results = backtest(DF, 24, FEEDS, n_windows=20, refit_every=None, train=train, episodes=episodes)
+    by_day = results.forecasts.drop_duplicates("cutoff")
+    assert by_day["fault"].value_counts().to_dict() == {"clean": 13, "mirror(load) for 5": 5, "outage(wind) for 2": 2}
+    assert by_day["status"].tolist()[:3] == ["healthy", "major", "major"]
+    summary = results.episode_summary().set_index("fault")
+    assert summary.loc["outage(wind) for 2", "delay"] == 0 and summary.loc["mirror(load) for 5", "delay"] <= 1
+    assert summary.loc["mirror(load) for 5", "later"] < 1.05
+
+    results.save("saved.json")
+    loaded = Results.load("saved.json")
+    pd.testing.assert_frame_equal(loaded.forecasts, results.forecasts, check_dtype=False)
+    assert loaded.forecasts["ds"].dtype == DF["ds"].dtype
+    pd.testing.assert_frame_equal(loaded.status, results.status, check_dtype=False)
+    loaded.to_html("page.html")
+    assert "mirror(load) for 5" in Path("page.html").read_text()
+
+
+def test_a_stopped_run_resumes_to_the_same_forecasts(monkeypatch):
+    df, publish, calls = market(24), Job.publish, []
+    job = {"n_windows": 9, "refit_every": 3, **QUICK}
+
+    def stop_at_the_second(self, guard, runs):
+        calls.append(runs[0].start)
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return publish(self, guard, runs)
+
+    whole = backtest(df, 24, FEEDS, **job)
+    monkeypatch.setattr(Job, "publish", stop_at_the_second)
+    with pytest.raises(KeyboardInterrupt):
+        backtest(df, 24, FEEDS, resume="kept", **job)
+    resumed = backtest(df, 24, FEEDS, resume="kept", **job)
+    assert len(calls) == 4 and calls[1] == calls[2]
+    pd.testing.assert_frame_equal(resumed.forecasts, whole.forecasts, check_dtype=False, rtol=1e-5)
+    backtest(df.assign(y=df["y"] + 1), 24, FEEDS, resume="kept", **job)
+    assert len(calls) == 7
+
+
+def test_a_panel_with_its_own_names_counted_rows_and_a_gap():
+    df = market(8, n_series=2).assign(ds=np.tile(np.arange(192), 2)).set_axis(["shop", "t", "sold", *FEEDS], axis=1)
+    names = {"id_col": "shop", "time_col": "t", "target_col": "sold"}
+    results = backtest(df, 4, FEEDS, n_windows=3, gap=2, max_steps=2, fast=True, **names)
+    assert results.forecasts.groupby("cutoff")["ds"].min().to_dict() == {178: 180, 182: 184, 186: 188}
+    assert results.forecasts["SeasonalNaive"].iloc[0] == pytest.approx(df["sold"][177])
+    assert len(results.figures()) == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"n_windows": 60}, "room for 59"),
+        ({"issue_time": "10"}, "time of day"),
+        ({"issue_time": "10:00", "gap": 3}, "one of the two"),
+        ({"days_ahead": 2}, "needs issue_time"),
+        ({"train": None, "backend": "ray"}, "refit='fit'"),
+        ({"episodes": [Episode(Outage(), 3)]}, "need a start"),
+        ({"episodes": [Episode(Outage(), 3, "2020-01-01")]}, "outside the backtest"),
+        ({"issued": DF[["unique_id", "ds", "wind"]]}, "cutoff"),
+        ({"holiday": "DE"}, "Check the spelling"),
+    ],
+)
+def test_a_wrong_request_is_named(options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        replay(**options)
