@@ -96,6 +96,48 @@ def test_a_shop_that_closes_on_sundays_and_gains_an_item():
     assert [row["ds"] for row in document["forecast"]] == [day.isoformat() for day in df["ds"][-6:]] * 3
 
 
+@pytest.mark.parametrize("ending", ["png", "svg", "html"])
+def test_a_plot_marks_what_was_repaired(folder, ending):
+    TABLE[-24:].drop(columns=["price", "wind"]).to_csv("future.csv", index=False)
+    run("predict", folder / "model", folder / "history.csv", "future.csv", "--plot", f"day.{ending}", code=3)
+    expected = {"png": b"\x89PNG", "svg": b"wind: missing", "html": b"Degraded"}[ending]
+    assert expected in Path(f"day.{ending}").read_bytes()
+
+
+def test_update_saves_a_guard_that_knows_the_new_rows(folder):
+    TABLE.to_csv("all.csv", index=False)
+    assert "with 24 new rows" in run("update", folder / "model", "all.csv", "--out", "newer").stdout
+    assert json.loads(run("update", "newer", "all.csv", "--json").stdout)["new_rows"] == 0
+    assert FeedGuard.load(folder / "model").calibration.until < FeedGuard.load("newer").calibration.until
+
+
+def test_backtest_reads_feeds_as_they_were_issued():
+    TABLE.to_csv("all.csv", index=False)
+    Path("issues").mkdir()
+    TABLE[-96:-24][["date", "wind"]].to_csv("issues/wind 2024-01-27T09-30.csv", index=False)
+    TABLE[-48:][["date", "wind"]].to_csv("issues/wind 2024-01-29T10-30.csv", index=False)  # too late for the last day
+    job = ["--windows", 2, "--issue-time", "10:00", "--issued", "issues", "--episode", "outage,2024-01-29,1,load"]
+    printed = run("backtest", "all.csv", *FIT, "--fast", *job, "--out", "out.csv", "--html", "page.html").stdout
+    assert "SeasonalNaive" in printed and "too early to judge" in Path("page.html").read_text()
+    assert list(pd.read_csv("out.csv", parse_dates=["ds"])["ds"]) == list(TABLE["date"][-48:])
+    lost = pd.read_csv("out.status.csv").query("severity == 'major'")
+    assert {("2024-01-28 10:00:00", "load"), ("2024-01-29 10:00:00", "wind")} <= set(
+        zip(lost["cutoff"], lost["feed"], strict=True)
+    )
+    assert ("2024-01-28 10:00:00", "wind") not in set(zip(lost["cutoff"], lost["feed"], strict=True))
+
+
+@pytest.mark.parametrize("command", ["fit", "backtest", "predict", "update", "audit"])
+def test_a_wrong_column_is_reported_before_torch_is_imported(folder, command):
+    options = {"fit": [*FIT, "--out", "m"], "backtest": FIT}
+    arguments = (
+        [folder / "future.csv", *options[command]] if command in options else [folder / "model", folder / "future.csv"]
+    )
+    program = [sys.executable, "-X", "importtime", Path(sys.executable).with_name("exorobust")]
+    done = subprocess.run([*program, command, *arguments], capture_output=True, text=True)
+    assert done.returncode == 1 and "no column 'price'" in done.stderr and "torch" not in done.stderr
+
+
 def test_audit_writes_the_report(folder):
     result = run("audit", folder / "model", folder / "history.csv", "--html", "page.html", "--faults", "paper,feeds")
     assert "If load is missing" in result.stdout and "flatters" in result.stdout
@@ -144,6 +186,10 @@ def test_a_stock_model_on_a_panel_with_holes_text_and_static_columns():
         (["predict", "{}/model", "{}/history.csv", "--day", "Friday"], 1, "must be a time such as"),
         (["fit", "{}/history.csv", *FIT, "--out", "m", "--trusted", "sun"], 1, "not in --future"),
         (["audit", "{}/model", "{}/history.csv", "--test-size", "400"], 1, "trained on"),
+        (["predict", "{}/model", "{}/history.csv", "--plot", "day.jpg"], 2, "must end in"),
+        (["update", "nowhere", "{}/history.csv"], 1, "no saved guard"),
+        (["backtest", "{}/history.csv", *FIT, "--episode", "outage"], 2, "a fault, a start"),
+        (["backtest", "{}/history.csv", *FIT, "--issued", "{}/future.csv"], 1, "when it was issued"),
         (["benchmark", "--preset", "huge"], 1, "Unknown preset"),
     ],
 )

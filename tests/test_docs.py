@@ -3,6 +3,7 @@
 import re
 import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -14,6 +15,7 @@ import nf_exorobust
 from nf_exorobust._upstream import BaseModel
 from nf_exorobust.cli import app
 from nf_exorobust.evaluation import grid
+from nf_exorobust.faults import Mirror
 from nf_exorobust.fitting import steps
 from nf_exorobust.models import chronos
 from nf_exorobust.serving import calibrating
@@ -40,7 +42,9 @@ def _short_fits_in_this_process(monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page, monkeypatch, tiny_chronos):
+def test_page(page, monkeypatch, tiny_chronos, request):
+    if page.name == "daily.md":
+        shutil.copytree(request.getfixturevalue("data_dir") / "exports", ".", dirs_exist_ok=True)
     pipeline = chronos._pipeline
     monkeypatch.setattr(chronos, "_pipeline", lambda _, *options: pipeline(str(tiny_chronos), *options))
     text, names = page.read_text(), {"__name__": __name__}
@@ -48,7 +52,7 @@ def test_page(page, monkeypatch, tiny_chronos):
     for language, code in re.findall(r"```(python|bash)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             exec(compile(code, page.name, "exec", dont_inherit=True), names)
-        for line in re.findall(r"^exorobust (.*)", code, re.MULTILINE):
+        for line in re.findall(r"^exorobust (.*)", code.replace("\\\n", ""), re.MULTILINE):
             result = CliRunner().invoke(app, shlex.split(line, comments=True))
             assert result.exit_code == (3 if "exits with 3" in line else 0), result.output
 
@@ -105,6 +109,19 @@ def test_the_suite_study(data_dir, monkeypatch, capsys, tiny_chronos):
         runpy.run_path(str(ROOT / "examples/suite_study"), run_name="__main__")
     printed = capsys.readouterr().out
     assert stopped.value.code == 0 and all(word in printed for word in [*models.split(";"), "misalign", "no feeds"])
+
+
+def test_the_daily_study(data_dir, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(ROOT / "examples/suite_study")
+    monkeypatch.setattr("tasks.ORIGINS", 3)
+    monkeypatch.setattr("nf_exorobust.evaluation.episode_audit.STARTS", 1)
+    monkeypatch.setattr("episode_study.QUIET", [Mirror()])
+    options = ["--tasks", "orange_juice", "--max-steps", "2", "--models", "SteadyEx,LightGBM"]
+    monkeypatch.setattr(sys, "argv", ["daily", str(data_dir / "suite"), *options])
+    with pytest.raises(SystemExit) as stopped:
+        runpy.run_path(str(ROOT / "examples/suite_study/daily.py"), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert stopped.value.code == 0 and all(word in printed for word in ["LightGBM", "24 rows late", "mirror"])
 
 
 def test_the_speed_benchmark_runs():

@@ -11,7 +11,7 @@ from nf_exorobust.data.filling import from_the_past
 from nf_exorobust.data.holdout import Holdout
 from nf_exorobust.data.panel import Panel
 from nf_exorobust.evaluation.scoring import Entry
-from nf_exorobust.report.overview import DEGRADED, HEALTHY, NAIVE
+from nf_exorobust.report.overview import NAIVE
 
 MOST_ROWS = 30_000
 
@@ -47,5 +47,5 @@ def forecast_table(test: Holdout, entries: Mapping[str, Entry], alarms: np.ndarr
             table |= {f"{name}-lo-{level:g}": low[chosen].ravel(), f"{name}-hi-{level:g}": high[chosen].ravel()}
     table[NAIVE] = seasonal_naive(test.panel, series, position, origin - 1)
     if alarms is not None:
-        table["status"] = np.where(alarms[chosen].repeat(test.h), DEGRADED, HEALTHY)
+        table["alarm"] = alarms[chosen].repeat(test.h)
     return pd.DataFrame(table)

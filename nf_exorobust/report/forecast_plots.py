@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from nf_exorobust.faults.suites import CLEAN
-from nf_exorobust.report.overview import HEALTHY, Overview
+from nf_exorobust.report.overview import Overview
 from nf_exorobust.report.plots import STYLE, panels
 from nf_exorobust.report.verdict import change
 
@@ -23,6 +23,7 @@ def time_axis(axis: Any, times: pd.Series) -> None:
     if times.dtype.kind == "M":
         locator = AutoDateLocator(minticks=3, maxticks=7)
         axis.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+        axis.margins(x=0)  # the label in the corner is that of the last tick
 
 
 def legend_above(figure: Figure, *axes: Any) -> None:
@@ -54,7 +55,7 @@ def _each_forecast(overview: Overview) -> Figure | None:
     """The error of every forecast, with its alarms and faults."""
     rows = overview.rows
     errors = rows.filter(list(ERROR_LINES)).sub(rows["y"], axis=0).abs()
-    flags = {"alarm": rows["status"].fillna(HEALTHY) != HEALTHY, "fault": rows["fault"] != CLEAN}
+    flags = {"alarm": rows["alarm"], "fault": rows["fault"] != CLEAN}
     runs = errors.assign(**flags).groupby(rows["cutoff"]).mean().assign(time=rows.groupby("cutoff")["time"].min())
     if len(runs) < 2:
         return None
@@ -62,7 +63,9 @@ def _each_forecast(overview: Overview) -> Figure | None:
     _error_lines(axis, runs.set_index("time"), linewidth=1)
     for name, marker in (("fault", {"marker": "s", "mfc": "none", "ms": 8}), ("alarm", {"marker": "o", "ms": 4})):
         if len(marked := runs[runs[name] > 0]):
-            axis.plot(marked["time"], marked["forecast"], linestyle="", color=TROUBLE, label=name, **marker)
+            axis.plot(
+                marked["time"], marked["forecast"], linestyle="", color=TROUBLE, label=name, clip_on=False, **marker
+            )
     time_axis(axis, runs["time"])
     legend_above(figure, axis)
     return figure

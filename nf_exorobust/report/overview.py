@@ -10,7 +10,6 @@ from nf_exorobust.faults.suites import CLEAN
 from nf_exorobust.report.scores import Scores
 
 NAIVE = "SeasonalNaive"
-HEALTHY, DEGRADED = "healthy", "degraded"
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +46,7 @@ class Overview:
         rows = rows.replace([np.inf, -np.inf], np.nan)
         if self.level is not None:
             rows["covered"] = 100 * rows["y"].between(rows["low"], rows["high"]).where(rows["y"].notna()).astype(float)
-        rest = {"status": table.get("status"), "fault": table.get("fault", CLEAN)}
+        rest = {"alarm": table.get("alarm", False), "fault": table.get("fault", CLEAN)}
         return rows.assign(**table[["unique_id", "cutoff"]], time=local_times(table["ds"], self.timezone), **rest)
 
     @cached_property
@@ -79,7 +78,7 @@ class Overview:
     @property
     def alarm_rate(self) -> float | None:
         """Percent of the clean forecasts that came with an alarm. None without a guard."""
-        return None if self.runs["status"].isna().all() else float(100 * (self.runs["status"] != HEALTHY).mean())
+        return float(100 * self.runs["alarm"].mean()) if "alarm" in self.results.forecasts else None
 
     def by(self, period: str) -> pd.DataFrame | None:
         """`errors` and coverage by "hour" or "month". None if the rows are all in one."""

@@ -15,7 +15,7 @@ from nf_exorobust.data.storage import csv_text
 from nf_exorobust.faults.suites import CLEAN
 from nf_exorobust.report import plots
 from nf_exorobust.report.forecast_plots import forecast_figures
-from nf_exorobust.report.overview import HEALTHY, Overview
+from nf_exorobust.report.overview import Overview
 from nf_exorobust.report.scores import Scores
 from nf_exorobust.report.statistics import dropout_cost
 from nf_exorobust.report.trust import three_sentences
@@ -77,8 +77,13 @@ def _alarms(overview: Overview) -> pd.DataFrame:
     status, runs = overview.results.status, overview.runs
     if status.empty:
         return status
-    alarmed = runs.loc[(runs["status"] != HEALTHY) & (runs["fault"] == CLEAN), ["unique_id", "cutoff"]]
-    return status.merge(alarmed).value_counts(["feed", "problem", "severity"]).reset_index(name="forecasts")
+    alarmed = runs.loc[runs["alarm"] & (runs["fault"] == CLEAN), ["unique_id", "cutoff"]]
+    return (
+        status[~status["expected"]]
+        .merge(alarmed)
+        .value_counts(["feed", "problem", "severity"])
+        .reset_index(name="forecasts")
+    )
 
 
 def _template(name: str) -> jinja2.Template:

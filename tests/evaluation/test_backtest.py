@@ -72,7 +72,7 @@ def test_local_days_keep_their_hours_and_their_issue_time(has_zone, last_day, ho
     assert table.groupby("cutoff").size().tolist() == [24, hours, 24]
     assert set(pd.to_datetime(table["cutoff"], utc=True).dt.tz_convert("Europe/Berlin").dt.hour) == {10}
     assert list(table["ds"]) == list(df["ds"][-len(table) :])
-    assert set(table["status"]) == {"healthy"} and set(results.status["problem"]) == {"stale_target"}
+    assert not table["alarm"].any() and set(results.status["problem"]) == {"stale_target"}
     two_days_earlier = df["y"].shift(48)[-len(table) :]
     np.testing.assert_allclose(table["SeasonalNaive"][-10:], two_days_earlier[-10:], rtol=1e-6)
 
@@ -94,6 +94,7 @@ def test_episodes_are_lived_through_and_scored_apart():
     by_day = results.forecasts.drop_duplicates("cutoff")
     assert by_day["fault"].value_counts().to_dict() == {"clean": 13, "mirror(load) for 5": 5, "outage(wind) for 2": 2}
     assert by_day["status"].tolist()[:3] == ["healthy", "major", "major"]
+    assert by_day["status"].iloc[3] == "minor" and not by_day["alarm"][:10].any()  # the hole is still in the history
     summary = results.episode_summary().set_index("fault")
     assert summary.loc["outage(wind) for 2", "delay"] == 0 and summary.loc["mirror(load) for 5", "delay"] <= 1
     assert summary.loc["mirror(load) for 5", "later"] < 1.05

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 PRELUDE = """
 import ipaddress, json, os, signal, sys
 from dataclasses import replace
@@ -100,3 +102,16 @@ def test_a_two_node_cluster_loses_nothing_when_a_worker_is_killed(tmp_path):
     on_cluster, in_process, nodes = run(CLUSTER, **safe_home(tmp_path))
     assert Path("killed").exists() and nodes == 2
     assert on_cluster == in_process
+
+
+BACKTEST = """
+from nf_exorobust import backtest
+job = {"n_windows": 4, "refit_every": 2, "refit": "fit", "max_steps": 2, "fast": True}
+runs = [backtest(data.df, 6, data.feeds, backend=backend, **job).forecasts for backend in ("ray", "local")]
+print(json.dumps([[run["SteadyEx"].tolist() for run in runs], ray.is_initialized()]))
+"""
+
+
+def test_a_backtest_on_ray_gives_the_local_forecasts():
+    (on_ray, local), is_running = run(BACKTEST)
+    assert len(local) == 24 and on_ray == pytest.approx(local, rel=1e-4) and not is_running

@@ -16,11 +16,12 @@ from nf_exorobust.evaluation.bare import OWN_FLOOR
 from nf_exorobust.evaluation.forecast_table import seasonal_naive
 from nf_exorobust.evaluation.results import Results
 from nf_exorobust.faults.suites import CLEAN
-from nf_exorobust.report.overview import HEALTHY, NAIVE
+from nf_exorobust.report.overview import NAIVE
 from nf_exorobust.serving.period import first_row_from
 from nf_exorobust.serving.status import Severity
 
 RUN = ["unique_id", "cutoff"]
+HEALTHY = "healthy"
 STATES = [HEALTHY, *(severity.value for severity in Severity)]
 
 
@@ -33,7 +34,9 @@ def results_of(
     forecasts = _keys_first(pd.concat([one.forecasts for one in done], ignore_index=True))
     forecasts = forecasts.sort_values([*RUN, "ds"], ignore_index=True)
     forecasts, sd = _with_outcomes(forecasts, panel)
-    forecasts["status"] = _worst(forecasts, status, rows_late)
+    forecasts["status"] = _worst(forecasts, status)
+    status["expected"] = _is_expected(status, spans, rows_late, panel)
+    forecasts["alarm"] = _worst(forecasts, status[~status["expected"]]) != HEALTHY
     forecasts["fault"] = CLEAN
     for span in spans:
         is_hit = forecasts["ds"].between(span.first, span.last).groupby(forecasts["cutoff"]).transform("any")
@@ -75,11 +78,19 @@ def _with_outcomes(forecasts: pd.DataFrame, panel: Panel) -> tuple[pd.DataFrame,
     return forecasts, pd.Series(np.where(sd > 0, sd, np.nan))
 
 
-def _worst(forecasts: pd.DataFrame, status: pd.DataFrame, rows_late: int) -> np.ndarray:
+def _is_expected(status: pd.DataFrame, spans: Sequence[Span], rows_late: int, panel: Panel) -> pd.Series:
+    """The rows that only tell of the job's own schedule, or of an episode, whose values stay in the history."""
+    is_expected = (status["problem"] == "stale_target") & (status["steps"] <= rows_late)
+    for span in spans if len(status) else ():
+        is_its_feed = status["feed"].isin(span.episode.fault.feeds or panel.roster.columns.breakable)
+        rows = status[is_its_feed].dropna(subset="first")
+        is_expected[rows.index[(rows["first"] <= span.last) & (rows["last"] >= span.first)]] = True
+    return is_expected
+
+
+def _worst(forecasts: pd.DataFrame, status: pd.DataFrame) -> np.ndarray:
     """The worst severity of each row's run."""
-    is_by_schedule = (status["problem"] == "stale_target") & (status["steps"] <= rows_late)
-    alarms = status[~is_by_schedule]
-    rank = alarms["severity"].map(STATES.index).groupby([alarms[key] for key in RUN]).max()
+    rank = status["severity"].map(STATES.index).groupby([status[key] for key in RUN]).max()
     return np.array(STATES)[[int(rank.get(run, 0)) for run in zip(*(forecasts[key] for key in RUN), strict=True)]]
 
 
@@ -89,7 +100,7 @@ def _scores(rows: pd.DataFrame, sd: pd.Series, column: str, level: float | None,
     for metric, power in (("mse_std", 2), ("mae_std", 1)):
         scores[metric] = ((errors / sd) ** power).groupby(rows["unique_id"], observed=True).mean().mean()
     if is_guarded:
-        scores["alarms"] = 100 * (rows.drop_duplicates(RUN)["status"] != HEALTHY).mean()
+        scores["alarms"] = 100 * rows.drop_duplicates(RUN)["alarm"].mean()
     if is_guarded and level is not None:
         known = rows.dropna(subset="y")
         low, high = (known[f"{column}-{end}-{level:g}"] for end in ("lo", "hi"))
@@ -104,6 +115,7 @@ def _episode_rows(span: Span, forecasts: pd.DataFrame, status: pd.DataFrame, mod
     errors = rows[[model, model + OWN_FLOOR]].sub(rows["y"], axis=0).abs().set_axis(["mae", "mae_no_feeds"], axis=1)
     table = errors.groupby([rows[key] for key in RUN], observed=True).mean()
     named = status[status["feed"].isin(span.episode.fault.feeds or panel.roster.columns.breakable)]
+    named = named[named["last"] >= span.first] if len(named) else named  # not for an earlier fault
     table["reported"] = table.index.isin(list(zip(*(named[key] for key in RUN), strict=True))).astype(float)
     table = table.reset_index()
     horizon = table.pop("cutoff").rank(method="dense").astype(int)
