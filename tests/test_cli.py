@@ -121,10 +121,10 @@ def test_backtest_reads_feeds_as_they_were_issued():
     assert "SeasonalNaive" in printed and "too early to judge" in Path("page.html").read_text()
     assert list(pd.read_csv("out.csv", parse_dates=["ds"])["ds"]) == list(TABLE["date"][-48:])
     lost = pd.read_csv("out.status.csv").query("severity == 'major'")
-    assert {("2024-01-28 10:00:00", "load"), ("2024-01-29 10:00:00", "wind")} <= set(
+    assert {("2024-01-28 09:00:00", "load"), ("2024-01-29 09:00:00", "wind")} <= set(
         zip(lost["cutoff"], lost["feed"], strict=True)
     )
-    assert ("2024-01-28 10:00:00", "wind") not in set(zip(lost["cutoff"], lost["feed"], strict=True))
+    assert ("2024-01-28 09:00:00", "wind") not in set(zip(lost["cutoff"], lost["feed"], strict=True))
 
 
 @pytest.mark.parametrize("command", ["fit", "backtest", "predict", "update", "audit"])

@@ -2,7 +2,7 @@
 
     python examples/suite_study/daily.py FOLDER
 
-Guards and scores are kept in `--out`, so a run resumes, and several can share the tasks. It needs `pip install lightgbm`.
+Guards and scores are kept in `--out`, so a run resumes, and several can share the tasks. It needs lightgbm.
 """
 
 from pathlib import Path

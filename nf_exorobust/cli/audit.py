@@ -48,7 +48,7 @@ def audit(
         df = read_history(files, wanted.feeds, wanted.reading)
 
         from nf_exorobust.cli.scoring import audit_rows
-        from nf_exorobust.report.trust import opening
+        from nf_exorobust.report.opening import opening
         from nf_exorobust.report.verdict import verdict
 
         choices = split_names(faults), split_names(trusted), test_size, step_size

@@ -73,6 +73,6 @@ def save_tables(results: Results, forecasts: Path | None, status: Path | None) -
 
 def summary_lines(results: Results) -> list[str]:
     """The report's opening, and the errors."""
-    from nf_exorobust.report.trust import opening
+    from nf_exorobust.report.opening import opening
 
     return [*opening(results), "", results.table("mae").rename_axis(index=None, columns="MAE").to_string()]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
+from nf_exorobust.data.clock import instants
 from nf_exorobust.data.columns import TARGET, Columns
 from nf_exorobust.data.frames import MASK, require_columns
 from nf_exorobust.data.grid import Grid
@@ -84,6 +85,15 @@ class Panel:
     def typical_length(self) -> int:
         """The length of the series that the middle row is in. So short series set nothing, even if they are many."""
         return int(np.quantile(self.sizes, 0.5, weights=self.sizes, method="inverted_cdf"))
+
+    @property
+    def last_instants(self) -> np.ndarray:
+        """The time of each series' last row, as `instants` gives it, [N]."""
+        return instants(self.roster.times(np.arange(len(self.sizes)), self.ends - 1))
+
+    def without(self, flags: np.ndarray) -> Panel:
+        """With holes where `flags` [1 + K, R] is true."""
+        return replace(self, values=np.where(flags, np.nan, self.values))
 
     def where(self, keep: np.ndarray) -> Panel:
         """The rows at which `keep` [R] is true. They must be consecutive within each series."""

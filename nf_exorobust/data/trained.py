@@ -28,9 +28,9 @@ class TrainedRows:
     @classmethod
     def all_of(cls, panel: Panel) -> TrainedRows:
         """Every row of `panel`."""
-        series = np.arange(len(panel.sizes))
-        first, last = (instants(panel.roster.times(series, position)) for position in (panel.first, panel.ends - 1))
-        return cls(dict(zip(panel.roster.labels, np.column_stack([first, last]).tolist(), strict=True)))
+        first = instants(panel.roster.times(np.arange(len(panel.sizes)), panel.first))
+        spans = np.column_stack([first, panel.last_instants]).tolist()
+        return cls(dict(zip(panel.roster.labels, spans, strict=True)))
 
     def together_with(self, other: TrainedRows) -> TrainedRows:
         """With the spans of another fit, or of another model."""

@@ -21,7 +21,8 @@ def seasonal_naive(panel: Panel, series: np.ndarray, position: np.ndarray, last_
     season = min(panel.roster.grid.seasons, default=1)
     parts = np.split(np.where(panel.available, panel.values[TARGET], np.nan), panel.starts[1:])
     filled = np.concatenate([from_the_past(y, season) for y in parts if len(y)])
-    source = position - season * -((last_known - position) // season)
+    seasons_back = np.ceil((position - last_known) / season).astype(int)
+    source = position - season * seasons_back
     source = np.where(source >= panel.first[series], source, last_known)  # a series that is under a season old
     return panel.cut(filled, series, np.minimum(source, panel.ends[series] - 1), 1, np.nan)[:, 0]
 

@@ -1,18 +1,21 @@
 """A recipe for a model, which a trial completes with a data set and a seed."""
 
 import copy
+import functools
 import inspect
 import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from pytorch_lightning.callbacks import EarlyStopping
 
 from nf_exorobust._upstream import QUIET_TRAINER, BaseModel, loss_arguments
 from nf_exorobust.data import Dataset
-from nf_exorobust.data.frames import listed
+from nf_exorobust.data.dataset import fingerprint
+from nf_exorobust.data.frames import listed, to_pandas
 from nf_exorobust.training.feeds import FeedTraining
 from nf_exorobust.training.record import RECORD
 
@@ -97,6 +100,10 @@ def describe(value: Any, depth: int = 0) -> Any:
         return value
     if isinstance(value, torch.Tensor | np.ndarray | np.generic):
         return value.tolist()
+    if isinstance(value, functools.partial):
+        return describe([value.func, value.args, value.keywords], depth)
+    if isinstance(value, pd.DataFrame) or hasattr(value, "to_pandas"):
+        return fingerprint(to_pandas(value).reset_index(allow_duplicates=True))
     if isinstance(value, type) or inspect.isroutine(value):
         return [f"{value.__qualname__}", *map(_own_source, getattr(value, "__mro__", [value]))]
     if isinstance(value, Mapping):

@@ -53,6 +53,7 @@ class Fault(ABC):
 
     kind: ClassVar[str]
     severity_field: ClassVar[str | None] = None
+    hits_each_delivery: ClassVar[bool] = False  # whether, when it lasts, it comes again in every horizon
 
     def __init_subclass__(cls) -> None:
         cls.kind = "".join(f"_{c.lower()}" if c.isupper() else c for c in cls.__name__).lstrip("_")

@@ -3,8 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
+from torch import Tensor
+
 from nf_exorobust.faults import paper, real
-from nf_exorobust.faults.base import Fault
+from nf_exorobust.faults.base import Context, Fault
+from nf_exorobust.faults.inject import inject
 
 USUAL_HORIZONS = 7
 # Faults that leave a feed plausible.
@@ -17,6 +21,19 @@ QUIET: tuple[Fault, ...] = (
     real.TimeShift(),
     paper.Gaussian(),
 )
+
+
+@dataclass(frozen=True)
+class _InEveryHorizon(Fault):
+    """A fault in the horizon, and in each one before it."""
+
+    once: Fault
+
+    def __call__(self, x: Tensor, rng: torch.Generator, context: Context) -> Tensor:
+        x = x.clone()
+        for end in range(x.shape[1], self.span(x, context).start, -context.h):
+            x[:, :end] = inject(self.once, x[:, :end], rng, context)
+        return x
 
 
 @dataclass(frozen=True)
@@ -42,9 +59,12 @@ class Episode:
     @property
     def throughout(self) -> Fault:
         """The fault, on every row that it is given."""
+        if self.fault.hits_each_delivery:
+            return _InEveryHorizon(replace(self.fault, part="horizon"), feeds=self.fault.feeds)
         return replace(self.fault, part="both")
 
     @property
     def label(self) -> str:
-        """Its name in results, such as `mirror(wind) for 7`."""
-        return f"{replace(self.fault, part=type(self.fault).part).label} for {self.horizons}"
+        """Its name in results, such as `mirror(wind) for 7 horizons`."""
+        unit = "horizon" if self.horizons == 1 else "horizons"
+        return f"{replace(self.fault, part=type(self.fault).part).label} for {self.horizons} {unit}"

@@ -26,6 +26,7 @@ class LastHoursMissing(Fault):
     """The last `steps` rows do not arrive."""
 
     steps: int = 6
+    hits_each_delivery = True
     severity_field = "steps"
 
     def check(self) -> None:
@@ -139,6 +140,7 @@ class Spike(_OnHorizon):
     count: int = 1
     value: float = 999999.0
     severity_field = "count"
+    hits_each_delivery = True
 
     def check(self) -> None:
         self.require("count", _whole(self.count), "a whole number, 1 or more")

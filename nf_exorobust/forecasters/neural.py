@@ -222,7 +222,7 @@ class NeuralForecaster:
 
 
 def _learns(model: Any) -> bool:
-    return not isinstance(model, Chronos)
+    return getattr(model, "LEARNS", True)
 
 
 def _gaps(model: Any) -> Gaps:

@@ -64,7 +64,13 @@ def _each_forecast(overview: Overview) -> Figure | None:
     for name, marker in (("fault", {"marker": "s", "mfc": "none", "ms": 8}), ("alarm", {"marker": "o", "ms": 4})):
         if len(marked := runs[runs[name] > 0]):
             axis.plot(
-                marked["time"], marked["forecast"], linestyle="", color=TROUBLE, label=name, clip_on=False, **marker
+                marked["time"],
+                marked["forecast"],
+                linestyle="",
+                color=TROUBLE,
+                label=name if name == "alarm" else "fault, or just after",
+                clip_on=False,
+                **marker,
             )
     time_axis(axis, runs["time"])
     legend_above(figure, axis)

@@ -14,6 +14,7 @@ from nf_exorobust.report import page
 from nf_exorobust.report.forecast_plots import FORECAST, OUTCOME, TROUBLE, legend_above, time_axis
 from nf_exorobust.report.overview import local_times
 from nf_exorobust.report.plots import STYLE, panels
+from nf_exorobust.serving.status import Severity
 
 PERIODS_OF_HISTORY, FEWEST_ROWS_OF_HISTORY = 4, 30
 SERIES_DRAWN, FEEDS_DRAWN = 3, 4
@@ -48,8 +49,9 @@ def save_plot(day: Day, path: Path) -> None:
 
 def _figure(day: Day) -> Figure:
     """The series and the feeds with a problem come first."""
-    columns, troubled = day.columns, set(day.status[day.columns.id])
-    drawn = sorted(day.forecast[columns.id].unique(), key=lambda series: series not in troubled)[:SERIES_DRAWN]
+    columns = day.columns
+    trouble = day.status["severity"].map(list(Severity).index).groupby(day.status[columns.id]).max()
+    drawn = sorted(day.forecast[columns.id].unique(), key=lambda series: -trouble.get(series, -1))[:SERIES_DRAWN]
     numeric = [name for name in columns.feeds if name not in columns.categories]
     feeds = sorted(numeric, key=lambda feed: feed not in set(day.status["feed"]))[:FEEDS_DRAWN]
     heights = [2.5, *[1] * len(feeds)] * len(drawn)

@@ -22,6 +22,7 @@ class Overview:
         no_feeds: That of the forecast without feeds, if there is one.
         level: Of the model's interval, if it has one.
         timezone: In which times without a zone are shown. They are then UTC.
+        refused: How often a series that had an outcome got no forecast.
     """
 
     results: Scores
@@ -29,6 +30,7 @@ class Overview:
     no_feeds: str | None
     level: float | None
     timezone: str | None
+    refused: int = 0
 
     @classmethod
     def of(cls, results: Scores) -> Overview | None:
@@ -105,10 +107,11 @@ class Overview:
         ratios = pd.Series(dtype=float)
         if CLEAN in own and own[CLEAN] > 0:
             to_no_feeds = self.mae["forecast"] / self.mae["no_feeds"] if self.no_feeds else 1
-            ratios = own.drop(CLEAN) / own[CLEAN] * to_no_feeds
+            ratios = own.drop(CLEAN).fillna(np.inf) / own[CLEAN] * to_no_feeds
         episodes = self.results.episodes
         if len(episodes) and self.no_feeds:
-            lasting = episodes[(episodes["model"] == self.model) & episodes["is_on"]].groupby("fault")
+            is_scored = (episodes["model"] == self.model) & episodes["is_on"] & episodes["mae_no_feeds"].notna()
+            lasting = episodes[is_scored].fillna({"mae": np.inf}).groupby("fault")
             ratios = pd.concat([ratios, lasting["mae"].sum() / lasting["mae_no_feeds"].sum()])
         return ratios.dropna().sort_values(ascending=False)
 

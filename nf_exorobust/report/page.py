@@ -15,10 +15,10 @@ from nf_exorobust.data.storage import csv_text
 from nf_exorobust.faults.suites import CLEAN
 from nf_exorobust.report import plots
 from nf_exorobust.report.forecast_plots import forecast_figures
+from nf_exorobust.report.opening import three_sentences
 from nf_exorobust.report.overview import Overview
 from nf_exorobust.report.scores import Scores
 from nf_exorobust.report.statistics import dropout_cost
-from nf_exorobust.report.trust import three_sentences
 from nf_exorobust.report.verdict import amount, verdict
 
 PHONE_WIDTH = 4.2  # inches
@@ -63,7 +63,7 @@ def render_forecast(figure: Figure, status: pd.DataFrame) -> str:
 def _about(overview: Overview) -> dict[str, Any]:
     against = "MAE over that without feeds" if overview.no_feeds else "MAE over the clean one"
     episodes = overview.results.episode_summary()
-    episodes = episodes[episodes["model"] == overview.model][list(EPISODE_COLUMNS)].dropna(axis=1, how="all")
+    episodes = episodes[episodes["model"] == overview.model][list(EPISODE_COLUMNS)]
     return {
         "sentences": three_sentences(overview),
         "alarms": _alarms(overview),

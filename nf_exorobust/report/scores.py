@@ -23,7 +23,8 @@ def strict_mean(values: pd.Series) -> float:
     return values.mean(skipna=False)
 
 
-def _joined(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
+def joined(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """One under another. Empty parts have no say on the columns' types."""
     return pd.concat([part for part in parts if len(part)] or [*parts[:1]] or [pd.DataFrame()], ignore_index=True)
 
 
@@ -35,7 +36,7 @@ def _tidy(scores: pd.DataFrame, floor: str | None) -> pd.DataFrame:
     clean = scores[scores["fault"] == CLEAN]
     reference = scores["dataset"].map(clean[clean["model"] == floor].groupby("dataset")["mse_std"].agg(strict_mean))
     scores["vs_floor"] = 100 * (scores["mse_std"] / reference.astype(float) - 1)
-    diverged = (scores["fault"] == CLEAN) & (scores["vs_floor"] > 100 * (DIVERGENT - 1))
+    diverged = (scores["kind"] == CLEAN) & (scores["vs_floor"] > 100 * (DIVERGENT - 1))
     scores["divergent"] = diverged.groupby([scores["dataset"], scores["model"], scores["seed"]]).transform("any")
     return scores
 
@@ -71,12 +72,12 @@ class Scores:
         meta: dict[str, Any],
     ) -> Self:
         """Join pieces of the three tables, and compare each score with the floor that `meta` names."""
-        all_scores = _tidy(_joined(scores), meta.get("floor"))
-        return cls(all_scores, _joined(worst), _joined(blocks), {"versions": versions(), **meta})
+        all_scores = _tidy(joined(scores), meta.get("floor"))
+        return cls(all_scores, joined(worst), joined(blocks), {"versions": versions(), **meta})
 
     def with_tables(self, **pieces: Sequence[pd.DataFrame]) -> Self:
         """With `forecasts`, `status` or `episodes`, each joined from its pieces."""
-        tables: dict[str, Any] = {name: _joined(parts) for name, parts in pieces.items()}
+        tables: dict[str, Any] = {name: joined(parts) for name, parts in pieces.items()}
         return replace(self, **tables)
 
     @property

@@ -20,10 +20,16 @@ from nf_exorobust.serving.closures import Holidays
 from nf_exorobust.serving.evidence import Evidence
 from nf_exorobust.serving.fallbacks import Policy
 from nf_exorobust.serving.intervals import Intervals
+from nf_exorobust.serving.left_out import Stretch
 from nf_exorobust.serving.limits import Limits
 from nf_exorobust.serving.profile import Profile
 
 SEASONS_REMEMBERED = 4  # how far back the start of a fault is looked for, in the longest season or the horizon
+
+
+def instant_of(time: str, grid: Grid) -> int:
+    """A time that was saved as text, as `instants` gives it."""
+    return int(instants(pd.Index([int(time) if grid.counts_rows else pd.Timestamp(time)]))[0])
 
 
 class Acquaintance(NamedTuple):
@@ -57,7 +63,8 @@ class Calibration:
         blend: Each model's weight in `Blend`. Empty if there is none.
         look_back: How many of the last horizons a call forecasts again.
         evidence: How to weigh those against the feeds. None if there is nothing to weigh.
-        rows_learned: The length of the series that `profile` was learned from.
+        rows_learned: The length of the series that `profile` was learned from. 0 if that is not known.
+        left_out: What updates have found unhelpful.
     """
 
     columns: Columns
@@ -79,6 +86,7 @@ class Calibration:
     look_back: int = 0
     evidence: Evidence | None = None
     rows_learned: int = 0
+    left_out: list[Stretch] = field(default_factory=list)
 
     @property
     def rows_read(self) -> int:
@@ -99,7 +107,7 @@ class Calibration:
     @property
     def until_instant(self) -> int:
         """`until`, as `instants` gives times."""
-        return int(instants(pd.Index([int(self.until) if self.grid.counts_rows else pd.Timestamp(self.until)]))[0])
+        return instant_of(self.until, self.grid)
 
     @cached_property
     def _labels(self) -> pd.Index:

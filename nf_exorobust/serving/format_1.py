@@ -20,7 +20,7 @@ from nf_exorobust.data.windows import as_text
 from nf_exorobust.detection import Timing
 from nf_exorobust.detection.habits import Habits, detector_from_habits
 from nf_exorobust.forecasters import Gaps, Needs
-from nf_exorobust.serving.calibration import Calibration
+from nf_exorobust.serving.calibration import Calibration, instant_of
 from nf_exorobust.serving.closures import Holidays
 from nf_exorobust.serving.fallbacks import LAST_WEEK, MASKED, NEUTRAL, Policy
 from nf_exorobust.serving.oddness import nothing_usual
@@ -52,6 +52,7 @@ def unpack(document: dict[str, Any], arrays: dict[str, np.ndarray], needs: Needs
         closed=np.zeros((len(series), typical.shape[-1]), dtype=bool),
         shifts=np.full(len(series), NO_SHIFT),
         static=read_static(pd.Index(series), needs.columns, [static]),
+        last_row=np.full(len(series), instant_of(document["until"], grid)),
     )
     tables = {name: arrays[f"errors.{number}"] for number, name in enumerate(document["models"])}
     policy = _policy(document["policy"], needs.columns, needs.gaps)

@@ -159,10 +159,10 @@ class FeedGuard:
 
         It adds their errors to the intervals, learns again what is normal, and fine-tunes the models briefly, unless
         that makes them worse on the newest rows. Values that look broken are not learned from. `metadata["update"]`
-        says what was done.
+        says what was done. Models that are kept are shared by the two guards.
 
         Args:
-            df: The new rows, after their history: at least one lookback, and best all of it.
+            df: The new rows, with their history: over one lookback in all, and best all of it.
             static_df: Static covariates of any new series, if `df` does not hold them.
         """
         known, frame = self.calibration, to_pandas(df)
@@ -172,6 +172,7 @@ class FeedGuard:
         panel = read_panel(frame, known.columns, known.grid, [static, frame, known.static_table()])
         newer = copy.copy(self)
         newer.forecaster, newer._calibration, summary = update(self.forecaster, known, panel)
+        newer.level = list(self.level)
         newer.metadata = copy.deepcopy(self.metadata) | {"update": summary}
         return newer
 

@@ -85,11 +85,11 @@ def healthy_intervals(name: str, clean: Errors, stage: Stage) -> Intervals:
 
 def with_widening(name: str, healthy: Intervals, trials: Trials, stage: Stage) -> Intervals:
     """`healthy`, widening by what each trial cost."""
-    late = [_cost(name, healthy, trial) for trial in trials.late]
+    late = [_growth(name, healthy, trial) for trial in trials.late]
     by_lead = np.where(np.isnan([1.0, *late]), np.power(LEADS, RANDOM_WALK), [1.0, *late])
     for later in range(1, len(LEADS)):
         by_lead[later] = max(by_lead[later], by_lead[later - 1] * (LEADS[later] / LEADS[later - 1]) ** LEAST_GROWTH)
-    by_history = np.nan_to_num([*(_cost(name, healthy, trial) for trial in trials.short.values()), 1.0], nan=1.0)
+    by_history = np.nan_to_num([*(_growth(name, healthy, trial) for trial in trials.short.values()), 1.0], nan=1.0)
     widening = replace(
         healthy.widening,
         by_outage=_by_outage(name, healthy, trials, stage.known.columns),
@@ -103,18 +103,19 @@ def with_widening(name: str, healthy: Intervals, trials: Trials, stage: Stage) -
 def _by_outage(name: str, healthy: Intervals, trials: Trials, columns: Columns) -> np.ndarray:
     factors = np.ones_like(healthy.widening.by_outage)
     for loss, trial in trials.together.items():  # that stands for the trusted feeds too, which are never tried
-        clean, broken = (factors_by_step(_scores(name, healthy, one), DOUBT_BESIDE_QUANTILES) for one in trial[::-1])
-        factors[:, loss] = _cost(name, healthy, trial) * broken / clean
+        clean = factors_by_step(_scores(name, healthy, trial.clean), DOUBT_BESIDE_QUANTILES)
+        broken = factors_by_step(_scores(name, healthy, trial.broken), DOUBT_BESIDE_QUANTILES)
+        factors[:, loss] = _growth(name, healthy, trial) * broken / clean
     for (feed, loss), trial in trials.alone.items():
         factors[columns.feeds.index(feed), loss] = np.minimum(
-            _cost(name, healthy, trial), factors[ALL_FEEDS, loss].max()
+            _growth(name, healthy, trial), factors[ALL_FEEDS, loss].max()
         )
     return np.nan_to_num(factors, nan=1.0).clip(min=1)
 
 
-def _cost(name: str, healthy: Intervals, trial: Trial) -> float:
+def _growth(name: str, healthy: Intervals, trial: Trial) -> float:
     """How many times larger the scores got. NaN if that cannot be told."""
-    broken, clean = (_scores(name, healthy, errors) for errors in trial)
+    broken, clean = _scores(name, healthy, trial.broken), _scores(name, healthy, trial.clean)
     before = size_of(np.where(np.isnan(broken), np.nan, clean))
     return size_of(broken) / before if before > 0 else np.nan
 

@@ -9,13 +9,14 @@ from nf_exorobust.data.columns import Columns
 from nf_exorobust.data.grid import Grid
 from nf_exorobust.data.trained import TrainedRows
 from nf_exorobust.detection import Detector, Timing
-from nf_exorobust.serving.calibration import Calibration
+from nf_exorobust.serving.calibration import Calibration, instant_of
 from nf_exorobust.serving.closures import Holidays
 from nf_exorobust.serving.evidence import Evidence
 from nf_exorobust.serving.intervals import Intervals
 from nf_exorobust.serving.intervals.pattern import Pattern
 from nf_exorobust.serving.intervals.table import ScoreTable
 from nf_exorobust.serving.intervals.widening import Widening
+from nf_exorobust.serving.left_out import Stretch
 from nf_exorobust.serving.limits import Limits
 from nf_exorobust.serving.oddness import nothing_usual
 from nf_exorobust.serving.older_intervals import from_error_tables
@@ -32,6 +33,7 @@ def pack(known: Calibration) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     document |= {name: asdict(getattr(known, name)) for name in ("columns", "grid", "timing", "holidays", "limits")}
     document["columns"]["dtype"] = np.dtype(known.columns.dtype).name
     document["trained"] = None if known.trained is None else asdict(known.trained)
+    document["left_out"] = known.left_out
     document["evidence"] = None if known.evidence is None else asdict(known.evidence)
     document["intervals"] = {
         name: {"uses_quantiles": own.uses_quantiles, "is_sure": own.pattern.is_sure_at_limits, "rows": own.table.rows}
@@ -52,9 +54,10 @@ def pack(known: Calibration) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
 def unpack(document: dict[str, Any], arrays: dict[str, np.ndarray]) -> Calibration:
     """The inverse of `pack`. A guard of format 2 does not look back until it is calibrated again."""
     is_old = document["format_version"] == 2
-    profile = _group(arrays, "profile.")
+    profile, grid = _group(arrays, "profile."), _build(Grid, document["grid"])
     if is_old:
         profile["usual"] = nothing_usual(profile["neutral"].shape)
+        profile["last_row"] = np.full(len(document["series"]), instant_of(document["until"], grid))
     timing = _build(Timing, document["timing"])
     columns = document["columns"] | {"dtype": _DTYPES[document["columns"]["dtype"]]}
     columns["categories"] = {name: tuple(labels) for name, labels in columns["categories"].items()}
@@ -62,7 +65,7 @@ def unpack(document: dict[str, Any], arrays: dict[str, np.ndarray]) -> Calibrati
         **{name: document[name] for name in _PLAIN},
         **{name: document.get(name, 0) for name in _SINCE_FORMAT_3},
         columns=_build(Columns, columns),
-        grid=_build(Grid, document["grid"]),
+        grid=grid,
         timing=timing,
         holidays=_build(Holidays, document["holidays"]),
         limits=_build(Limits, document["limits"]),
@@ -70,6 +73,7 @@ def unpack(document: dict[str, Any], arrays: dict[str, np.ndarray]) -> Calibrati
         profile=Profile(limits=Detector.of(_group(arrays, "limit."), timing).limits, **profile),
         scaling=arrays.get("scaling"),
         intervals=_older_intervals(document, arrays) if is_old else _intervals(document, arrays),
+        left_out=[Stretch(*saved) for saved in document.get("left_out", [])],
         evidence=_build(Evidence, document["evidence"]) if document.get("evidence") else None,
     )
 

@@ -43,7 +43,11 @@ def run(forecaster: Forecaster, known: Calibration, profile: Profile, request: R
     horizons = known.look_back
     if not levels:
         horizons = min(horizons, HORIZONS_JUDGED if known.evidence else 0)
-    examined, past = _looking_back(LookBack(forecaster, known, profile), examined, horizons)
+    look_back = LookBack(forecaster, known, profile)
+    past = look_back.at(examined, request.asked > 0, horizons)
+    examined = _without_unhelpful_feeds(look_back, examined, past)
+    if levels:
+        past = _as_it_is_today(look_back, examined, past)
 
     done = forecast_once(forecaster.members, known, profile, examined)
     if unknown := [name for name in done.answers if name not in known.intervals]:
@@ -58,20 +62,25 @@ def run(forecaster: Forecaster, known: Calibration, profile: Profile, request: R
     return Outcome(done.found, done.served, done.answers, done.situation, intervals)
 
 
-def _looking_back(look_back: LookBack, examined: Examined, horizons: int) -> tuple[Examined, Past]:
-    """The windows without their unhelpful feeds, and how they would lately have been forecast."""
-    past = look_back.at(examined, examined.request.asked > 0, horizons)
+def _without_unhelpful_feeds(look_back: LookBack, examined: Examined, past: Past) -> Examined:
     evidence = look_back.known.evidence
     if evidence is None or not past.errors:
-        return examined, past
+        return examined
     unhelpful = unhelpful_feeds(look_back, examined, past, evidence)
-    is_changed = unhelpful.any(axis=1)
-    if not is_changed.any():
-        return examined, past
-    examined = examined.without(unhelpful)
-    for name, scores in look_back.at(examined, is_changed, horizons).scores.items():
-        past.scores[name][is_changed] = scores[is_changed]
-    return examined, past
+    return examined.without(unhelpful) if unhelpful.any() else examined
+
+
+def _as_it_is_today(look_back: LookBack, examined: Examined, past: Past) -> Past:
+    """The scores without the feeds that a window has lost ahead. What those are worth differs from series to series."""
+    gone = examined.gone()
+    is_changed = gone.any(axis=1)
+    if not is_changed.any() or not past.scores:
+        return past
+    without = look_back.at(examined.without(gone), is_changed, past.parts.shape[1]).scores
+    scores = {
+        name: np.where(is_changed[:, None, None], without.get(name, np.nan), own) for name, own in past.scores.items()
+    }
+    return past._replace(scores=scores)
 
 
 def _recent(past: Past, name: str, known: Calibration) -> np.ndarray:

@@ -26,6 +26,7 @@ class Profile:
         closed: The phases at which the series is closed, [N, P].
         shifts: See `Roster`.
         static: See `Roster`.
+        last_row: The time of the last row that the guard has had, as `instants` gives it, [N].
     """
 
     limits: np.ndarray
@@ -36,6 +37,7 @@ class Profile:
     closed: np.ndarray
     shifts: np.ndarray
     static: np.ndarray
+    last_row: np.ndarray
 
     @classmethod
     def learn(cls, panel: Panel, timing: Timing, training_mean: np.ndarray | None = None) -> Profile:
@@ -60,6 +62,7 @@ class Profile:
             closed=closed_phases(panel, period),
             shifts=panel.roster.shifts,
             static=panel.roster.static,
+            last_row=panel.last_instants,
         )
 
     def arrays(self) -> dict[str, np.ndarray]:

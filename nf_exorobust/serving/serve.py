@@ -12,7 +12,7 @@ from nf_exorobust.serving.frame_problems import frame_problems
 from nf_exorobust.serving.intake import Frames, take_in
 from nf_exorobust.serving.one_pass import MAX_HORIZONS
 from nf_exorobust.serving.pipeline import Outcome, run
-from nf_exorobust.serving.status import NO_FORECAST, as_table
+from nf_exorobust.serving.status import NO_FORECAST, NoForecastError, as_table
 from nf_exorobust.serving.value_problems import value_problems
 
 _INTERVAL_ENDS = ("-lo-", "-hi-")
@@ -33,13 +33,14 @@ def serve(
     status = as_table(rows, known.columns.id)
     if not outcome.served.any():
         reasons = status[status["action"] == NO_FORECAST].head().to_string(index=False)
-        raise ValueError(
+        raise _refusal(
+            status,
             f"No series can be forecast. Each needs its static covariates, and a good target before the period and "
-            f"within {MAX_HORIZONS} horizons of its end:\n{reasons}"
+            f"within {MAX_HORIZONS} horizons of its end:\n{reasons}",
         )
     published = intake.published & outcome.served[:, None]
     if not published.any():
-        raise ValueError("Every series is closed throughout that period. Ask for another.")
+        raise _refusal(status, "Every series is closed throughout that period. Ask for another.")
 
     windows = intake.request.windows
     series, step = np.nonzero(published)
@@ -54,6 +55,12 @@ def serve(
         for suffix, values in forecast.outputs.items():
             table[name + suffix] = values[published].clip(-largest, largest).astype(dtype, copy=False)
     return pd.DataFrame(table, copy=False), status
+
+
+def _refusal(status: pd.DataFrame, message: str) -> NoForecastError:
+    error = NoForecastError(message)
+    error.status = status
+    return error
 
 
 def _with_intervals(outcome: Outcome, name: str, known: Calibration) -> Forecast:

@@ -55,9 +55,12 @@ class Errors:
     @cached_property
     def cost(self) -> float:
         """The mean absolute error of the models, in standard deviations."""
+        return float(np.mean([self.cost_of(name) for name in self.answers])) if self.answers else math.nan
+
+    def cost_of(self, name: str) -> float:
+        """That of one model."""
         sd = np.where(self.sd > 0, self.sd, 1)[:, None]
-        errors = [np.abs(answer.forecast.point - self.truth) / sd for answer in self.answers.values()]
-        return float(np.nanmean(errors)) if errors else math.nan
+        return float(np.nanmean(np.abs(self.answers[name].forecast.point - self.truth) / sd))
 
     def with_blend(self, weights: dict[str, float]) -> Errors:
         """With the models' blend as one more."""
@@ -71,7 +74,7 @@ class Stage:
 
     Attributes:
         forecaster: The models.
-        known: A calibration with no fallbacks or intervals yet, which has not seen these windows' rows.
+        known: A calibration that has not seen these windows' rows, with a profile for each of their series.
         request: The windows, untouched.
         truth: Their targets, [B, H].
     """

@@ -13,6 +13,12 @@ from nf_exorobust.data.windows import Windows
 NO_FORECAST = "no forecast"
 
 
+class NoForecastError(ValueError):
+    """No series has a forecast. `status` says why."""
+
+    status: pd.DataFrame
+
+
 class Severity(StrEnum):
     """How much a problem matters, least first."""
 

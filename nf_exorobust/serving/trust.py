@@ -1,6 +1,7 @@
 """Find the feeds that look plausible and have stopped helping."""
 
 import numpy as np
+from scipy.stats import rankdata
 
 from nf_exorobust.data.columns import FEEDS
 from nf_exorobust.serving.evidence import Evidence
@@ -38,26 +39,44 @@ def unhelpful_feeds(look_back: LookBack, examined: Examined, past: Past, evidenc
     odd = _oddness(look_back, examined) * has_values
     in_doubt = (against_all > LEAST_EVIDENCE) & (against_all + odd.max(axis=1) > ENOUGH_DOUBT)
     suspects = has_values & in_doubt[:, None]
-    most = int(suspects.sum(axis=1).max())
-    if most <= 1:
+    if suspects.sum(axis=1).max() <= 1:
         return suspects
 
-    # Rank the feeds by what speaks against each alone, and set aside as few of the worst as will do.
     each_alone = np.eye(len(is_breakable), dtype=bool)
-    alone = np.stack([against(suspects & feed) for feed in each_alone], axis=1)
-    rank = np.argsort(np.argsort(np.where(suspects, -(alone + odd), np.inf), axis=1), axis=1)
-    groups = [suspects & (rank < 2**power) for power in range((most - 1).bit_length())]
-    gains = np.array([*map(against, groups), against_all])
-    will_do = (gains > 0) & (gains >= gains.max(axis=0) - FAVOUR_FOR_FEWER)
-    return np.array([*groups, suspects])[will_do.argmax(axis=0), np.arange(len(suspects))]
+    doubt = np.stack([against(suspects & feed) for feed in each_alone], axis=1) + odd
+    groups = _worst_first(suspects, doubt)
+    return _smallest_that_will_do([*groups, suspects], [*map(against, groups), against_all])
+
+
+def _worst_first(suspects: np.ndarray, doubt: np.ndarray) -> list[np.ndarray]:
+    """Each window's most doubted feed, then its two most doubted, its four, and so on, short of all. Each is [B, K]."""
+    rank = rankdata(np.where(suspects, -doubt, np.inf), method="ordinal", axis=1)
+    size, groups = 1, []
+    while size < suspects.sum(axis=1).max():
+        groups.append(suspects & (rank <= size))
+        size *= 2
+    return groups
+
+
+def _smallest_that_will_do(groups: list[np.ndarray], gains: list[np.ndarray]) -> np.ndarray:
+    """For each window, the first of the `groups` [B, K] whose loss gains [B] nearly as much as that of any."""
+    gain = np.array(gains)
+    will_do = (gain > 0) & (gain >= gain.max(axis=0) - FAVOUR_FOR_FEWER)
+    first = will_do.argmax(axis=0)
+    return np.array(groups)[first, np.arange(len(first))]
 
 
 def _oddness(look_back: LookBack, examined: Examined) -> np.ndarray:
-    """Of each feed, over the horizon ahead and those that are judged, [B, K]."""
+    """Of each feed, over the horizons that are judged and the one after them, [B, K]."""
     windows, profile, h = examined.request.windows, look_back.profile, look_back.known.timing.h
-    rows = (windows.behind + np.arange(-HORIZONS_JUDGED * h - 1, h)).clip(min=0)
-    values = np.where(examined.problems[:, FEEDS, rows] > 0, np.nan, windows.values[:, FEEDS, rows])
-    phases = windows.roster.grid.phases(windows.positions[:, rows], profile.typical.shape[-1])
+    after_the_last_target = windows.behind - examined.lag[:, None]
+    rows = (after_the_last_target + np.arange(-HORIZONS_JUDGED * h - 1, h)).clip(min=0)  # [B, rows]
+    values, problems = (
+        np.take_along_axis(array[:, FEEDS], rows[:, None], axis=-1) for array in (windows.values, examined.problems)
+    )
+    values = np.where(problems > 0, np.nan, values)
+    positions = windows.origin[:, None] + rows - windows.behind
+    phases = windows.roster.grid.phases(positions, profile.typical.shape[-1])
     typical = np.take_along_axis(profile.typical[windows.series], phases[:, None], axis=-1)
     by_horizon = oddness(values, typical, profile.usual[windows.series], h)
     return by_horizon @ ODDNESS_WEIGHTS * windows.columns.is_judged[FEEDS]

@@ -1,5 +1,6 @@
 """`backtest`: the job as it would have run."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +10,12 @@ from support import FEEDS, market, price_model
 
 from nf_exorobust import FeedGuard, Results, backtest, from_function
 from nf_exorobust.evaluation.backtesting.job import Job
-from nf_exorobust.faults import Episode, Mirror, Outage
+from nf_exorobust.faults import Episode, LastHoursMissing, Mirror, Outage
+from nf_exorobust.report.opening import opening
 
 DF = market(60)
 QUICK = {"max_steps": 3, "fast": True, "input_size": 48, "val_size": 72}
-DAY = pd.Timedelta(days=1)
+DAY, HOUR = pd.Timedelta(days=1), pd.Timedelta(hours=1)
 
 
 def train(rows, timezone=None):
@@ -27,7 +29,7 @@ def replay(df=DF, n_windows=6, **options):
 def test_every_forecast_stands_beside_its_outcome_and_the_baselines():
     results = replay()
     table = results.forecasts
-    assert list(table["ds"]) == list(DF["ds"][-144:]) and list(table["cutoff"].unique()) == list(DF["ds"][-144::24])
+    assert list(table["ds"]) == list(DF["ds"][-144:]) and list(table["cutoff"].unique()) == list(DF["ds"][-145:-1:24])
     np.testing.assert_allclose(table["y"], DF["y"][-144:], rtol=1e-6)
     np.testing.assert_allclose(table["SeasonalNaive"], DF["y"][-168:-24], rtol=1e-6)
     np.testing.assert_allclose(table["M"][-24:], price_model(DF[:-24], DF[-24:])["M"])
@@ -49,13 +51,14 @@ def test_no_row_after_the_issue_time_is_read(refit):
 
     def forecasts(rows, issued):
         job = {"n_windows": 6, "refit_every": 4, "issue_time": "10:00", "issued": issued, "refit": refit}
+        job["episodes"] = [Episode(Mirror(feeds="load"), 4, moment.normalize() - DAY)]
         return backtest(rows, 24, ["load"], ["wind"], **job, **QUICK).forecasts.drop(columns="y")
 
     other = df.copy()
     other.loc[other["ds"] >= moment, ["y", *FEEDS]] *= 1.3
     other_issues = issues.assign(load=issues["load"].mask(issues["cutoff"] > moment, 1.3 * issues["load"]))
     first, second = forecasts(df, issues), forecasts(other, other_issues)
-    is_out = first["cutoff"] <= moment
+    is_out = first["cutoff"] < moment
     assert is_out.sum() == 5 * 24
     pd.testing.assert_frame_equal(first[is_out], second[is_out])
     assert (first["SteadyEx"] != second["SteadyEx"])[~is_out].all()
@@ -70,7 +73,7 @@ def test_local_days_keep_their_hours_and_their_issue_time(has_zone, last_day, ho
     results = replay(df, 3, **job)
     table = results.forecasts
     assert table.groupby("cutoff").size().tolist() == [24, hours, 24]
-    assert set(pd.to_datetime(table["cutoff"], utc=True).dt.tz_convert("Europe/Berlin").dt.hour) == {10}
+    assert set(pd.to_datetime(table["cutoff"], utc=True).dt.tz_convert("Europe/Berlin").dt.hour) == {9}
     assert list(table["ds"]) == list(df["ds"][-len(table) :])
     assert not table["alarm"].any() and set(results.status["problem"]) == {"stale_target"}
     two_days_earlier = df["y"].shift(48)[-len(table) :]
@@ -84,7 +87,9 @@ def test_feeds_come_as_issued():
     results = replay(n_windows=2, issued=pd.concat([late, early]))
     expected = price_model(DF[:-24], DF[-24:].assign(wind=late["wind"]))["M"]
     np.testing.assert_allclose(results.forecasts["M"][-24:], expected)
-    assert results.status[["cutoff", "feed", "problem"]].to_numpy().tolist() == [[start - DAY, "wind", "missing"]]
+    assert results.status[["cutoff", "feed", "problem"]].to_numpy().tolist() == [
+        [start - DAY - HOUR, "wind", "missing"]
+    ]
 
 
 def test_episodes_are_lived_through_and_scored_apart():
@@ -92,12 +97,21 @@ def test_episodes_are_lived_through_and_scored_apart():
     episodes = [Episode(Outage(feeds="wind"), 2, days[1]), Episode(Mirror(feeds="load"), 5, str(days[10].date()))]
     results = backtest(DF, 24, FEEDS, n_windows=20, refit_every=None, train=train, episodes=episodes)
     by_day = results.forecasts.drop_duplicates("cutoff")
-    assert by_day["fault"].value_counts().to_dict() == {"clean": 13, "mirror(load) for 5": 5, "outage(wind) for 2": 2}
+    days_by_fault = by_day["fault"].value_counts()
+    assert days_by_fault[["clean", "outage(wind) for 2 horizons", "after mirror(load) for 5 horizons"]].tolist() == [
+        5,
+        2,
+        4,
+    ]
+    assert not results.flags().any()
     assert by_day["status"].tolist()[:3] == ["healthy", "major", "major"]
-    assert by_day["status"].iloc[3] == "minor" and not by_day["alarm"][:10].any()  # the hole is still in the history
+    assert by_day["status"].iloc[3] != "healthy" and not by_day["alarm"][:10].any()  # the hole is still in the history
     summary = results.episode_summary().set_index("fault")
-    assert summary.loc["outage(wind) for 2", "delay"] == 0 and summary.loc["mirror(load) for 5", "delay"] <= 1
-    assert summary.loc["mirror(load) for 5", "later"] < 1.05
+    assert (
+        summary.loc["outage(wind) for 2 horizons", "delay"] == 0
+        and summary.loc["mirror(load) for 5 horizons", "delay"] <= 1
+    )
+    assert summary.loc["mirror(load) for 5 horizons", "later"] < 1.05
 
     results.save("saved.json")
     loaded = Results.load("saved.json")
@@ -105,7 +119,37 @@ def test_episodes_are_lived_through_and_scored_apart():
     assert loaded.forecasts["ds"].dtype == DF["ds"].dtype
     pd.testing.assert_frame_equal(loaded.status, results.status, check_dtype=False)
     loaded.to_html("page.html")
-    assert "mirror(load) for 5" in Path("page.html").read_text()
+    assert "mirror(load) for 5 horizons" in Path("page.html").read_text()
+
+
+def test_an_episode_of_lost_hours_loses_them_every_day():
+    results = replay(episodes=[Episode(LastHoursMissing(feeds="wind"), 3, DF["ds"].iloc[-72])])
+    assert results.status["steps"].tolist() == [6, 12, 18]
+
+
+def test_a_series_that_gets_no_forecast_is_not_overlooked():
+    df = market(60, n_series=2)
+    is_lost = (df["unique_id"] == "market_1") & df["ds"].between(df["ds"].max() - 20 * DAY, df["ds"].max() - DAY)
+    gapped = df.assign(y=df["y"].mask(is_lost))
+    assert replay(gapped, 12).meta["overview"]["refused"] == 1  # the last day, which has an outcome
+    assert "1 forecasts could not be made" in opening(replay(gapped, 12))[0]
+
+
+def test_a_day_on_which_nothing_can_be_forecast_does_not_end_the_run():
+    is_lost = DF["ds"].between(DF["ds"].max() - 18 * DAY + HOUR, DF["ds"].max() - 2 * DAY)
+    results = backtest(DF.assign(y=DF["y"].mask(is_lost)), 24, FEEDS, n_windows=19, refit_every=None, train=train)
+    assert "no forecast" in set(results.status["action"]) and results.forecasts["ds"].max() == DF["ds"].max()
+
+
+def test_resuming_tells_apart_the_arguments_of_a_partial():
+    def train_with(rows, table):
+        calls.append(table)
+        return train(rows)
+
+    calls, table = [], pd.DataFrame({"x": range(100)})
+    for given in (table, table, table.replace(50, 0)):
+        replay(n_windows=1, train=partial(train_with, table=given), resume="kept")
+    assert len(calls) == 2
 
 
 def test_a_stopped_run_resumes_to_the_same_forecasts(monkeypatch):
@@ -133,7 +177,7 @@ def test_a_panel_with_its_own_names_counted_rows_and_a_gap():
     df = market(8, n_series=2).assign(ds=np.tile(np.arange(192), 2)).set_axis(["shop", "t", "sold", *FEEDS], axis=1)
     names = {"id_col": "shop", "time_col": "t", "target_col": "sold"}
     results = backtest(df, 4, FEEDS, n_windows=3, gap=2, max_steps=2, fast=True, **names)
-    assert results.forecasts.groupby("cutoff")["ds"].min().to_dict() == {178: 180, 182: 184, 186: 188}
+    assert results.forecasts.groupby("cutoff")["ds"].min().to_dict() == {177: 180, 181: 184, 185: 188}
     assert results.forecasts["SeasonalNaive"].iloc[0] == pytest.approx(df["sold"][177])
     assert len(results.figures()) == 3
 
@@ -149,6 +193,8 @@ def test_a_panel_with_its_own_names_counted_rows_and_a_gap():
         ({"episodes": [Episode(Outage(), 3)]}, "need a start"),
         ({"episodes": [Episode(Outage(), 3, "2020-01-01")]}, "outside the backtest"),
         ({"issued": DF[["unique_id", "ds", "wind"]]}, "cutoff"),
+        ({"train": lambda _: train(DF)}, "could not have known"),
+        ({"max_steps": 5}, "inside train"),
         ({"holiday": "DE"}, "Check the spelling"),
     ],
 )

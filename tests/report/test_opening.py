@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from nf_exorobust import Results
-from nf_exorobust.report.trust import opening
+from nf_exorobust.report.opening import opening
 
 
 def results(error=1.0, reach=1.2, days=20, alarms=0, under_fault=2.0):
@@ -38,6 +38,7 @@ def test_three_sentences_in_one_metric():
         ({"reach": 0.7}, "too narrow"),
         ({"alarms": 5}, "many alarms"),
         ({"under_fault": 3}, "a broken feed can mislead it"),
+        ({"under_fault": np.nan}, "a broken feed can mislead it"),
         ({"error": 3, "reach": 9}, "its feeds make it worse"),
     ],
 )

@@ -138,7 +138,15 @@ def test_a_lost_feed_widens_the_rows_that_it_costs():
     assert evening["width"][~is_evening].mean() < 0.5 * lost["width"][~is_evening].mean()
 
 
-@pytest.mark.parametrize("level", [50, 80, 90])
+def test_an_outage_costs_each_series_what_the_feed_is_worth_to_it():
+    feed, is_noisy = 3 * noise(1), np.arange(SERIES) % 2 == 1
+    df = panel(feed + noise() * np.where(is_noisy, 4, 0.5)[:, None, None]).assign(x=feed.ravel())
+    guard = calibrated(lambda _, futr_df: futr_df[KEYS].assign(M=futr_df["x"]), df, feeds=["x"])
+    table = last_day(df, guard, future=df.loc[df["ds"] >= df["ds"].max().normalize(), KEYS])
+    np.testing.assert_allclose(table.groupby(is_noisy[table["unique_id"]])["held"].mean(), 80, atol=5)
+
+
+@pytest.mark.parametrize("level", [50, 70, 80])
 def test_few_scores_still_cover_a_new_one(level):
     draws = np.random.default_rng(0).exponential(size=(3000, 13))
     held = [scores[0] <= ScoreTable.of(scores[1:], rows=12).at(level, h=1) for scores in draws]

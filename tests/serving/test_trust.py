@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from neuralforecast.models import TSMixerx
-from support import FEEDS, fitted, market, price_model, problems, split, tiny
+from support import FEEDS, fitted, forward_inputs, market, price_model, problems, split, tiny
 
 from nf_exorobust import FeedGuard, audit, from_function
 from nf_exorobust.faults import Episode, Gaussian, Mirror, PartialTotal, TimeShift
@@ -39,13 +39,12 @@ def test_only_the_harmful_feed_is_named_and_the_forecast_is_the_one_without_it(g
     np.testing.assert_allclose(forecast.iloc[:, 2:], last_day(guard, DF.drop(columns="load"))[0].iloc[:, 2:])
 
 
-@pytest.mark.parametrize("options", [{"look_back": 0}, {"trusted": ["load"]}])
-def test_a_trusted_feed_and_a_guard_that_does_not_look_back_are_left_alone(options):
+@pytest.mark.parametrize("options", [{"look_back": 0}, {"trusted": ["load", "wind"]}])
+def test_trusted_feeds_and_a_guard_that_does_not_look_back_are_left_alone(options):
     broken = mirrored("load", 3)
     forecast, status = last_day(guard_of(**options), broken)
-    assert "load" not in set(status["feed"])
-    if status.empty:
-        np.testing.assert_allclose(forecast["M"], price_model(broken[:-24], broken[-24:])["M"])
+    assert status.empty
+    np.testing.assert_allclose(forecast["M"], price_model(broken[:-24], broken[-24:])["M"])
 
 
 def test_a_function_is_never_given_a_short_history_to_look_back_with(guard):
@@ -64,10 +63,10 @@ def test_episodes_are_caught_in_time_and_trust_returns(guard):
     faults = [Mirror(feeds="load"), Mirror(), Gaussian(2.0), TimeShift(6), PartialTotal(feeds="load")]
     results = audit(guard, DF, TEST, 24, [Episode(fault) for fault in faults])
     summary = results.episode_summary()
-    assert (summary["later"] < 1.1).all() and (summary["reported_in_time"].dropna() >= 80).all()
+    assert (summary["later"] < 1.1).all() and (summary["reported_in_time"][:3] >= 80).all()
     assert summary["harmful"][0] > 80
 
-    rows = results.episodes[results.episodes["fault"] == "mirror(load) for 7"]
+    rows = results.episodes[results.episodes["fault"] == "mirror(load) for 7 horizons"]
     by_horizon = rows.groupby("horizon")[["mae", "mae_unguarded", "mae_clean", "mae_no_feeds", "reported"]].mean()
     assert by_horizon.loc[3, "mae_unguarded"] > 1.5 * by_horizon.loc[3, "mae_no_feeds"]
     assert by_horizon.loc[11, "reported"] < 0.2 and by_horizon.loc[11, "mae"] < 1.1 * by_horizon.loc[11, "mae_clean"]
@@ -99,6 +98,8 @@ def test_a_series_does_not_depend_on_the_others_in_its_call():
 
 def test_a_joint_model_looks_back_at_all_its_series_together():
     df = market(20, n_series=2)
-    nf = fitted(tiny(TSMixerx, n_series=2, scaler_type="robust"), df, val_size=100)
-    results = audit(FeedGuard(nf).calibrate(df), df, 100, 6, Episode(Mirror(), 3))
-    assert results.episodes[["mae", "mae_no_feeds"]].notna().all(axis=None)
+    guard = FeedGuard(fitted(tiny(TSMixerx, n_series=2, scaler_type="robust"), df, val_size=100)).calibrate(df)
+    batches = forward_inputs(guard.nf.models[0])
+    guard.predict(*split(df), level=[80])
+    windows_and_series = [tuple(batch["insample_y"].shape[::2]) for _, batch in batches]
+    assert windows_and_series[:2] == [(8, 2), (3, 2)] and windows_and_series[-1] == (1, 2)

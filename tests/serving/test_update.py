@@ -56,7 +56,10 @@ def test_a_better_model_is_served_and_the_old_guard_stays_as_it_was(guard):
 
 
 @pytest.mark.parametrize("damage", [3.0, np.nan])
-def test_a_worse_model_is_dropped(guard, monkeypatch, damage):
+def test_a_worse_model_is_dropped(monkeypatch, damage):
+    """Even if it was so weak that the naive forecast, which stands in for NaN, would beat it."""
+    guard = FeedGuard(fitted(tiny(MLP, max_steps=1), OLD, val_size=200)).calibrate(OLD)
+
     def spoil(model, _):
         for weight in model.parameters():
             weight.data += damage
@@ -85,8 +88,10 @@ def test_a_broken_feed_does_not_become_normal(fault):
     broken = df.assign(load=df["load"].mask(df.index >= len(df) - 240, wrong))
     newer = guard.update(broken[:-24])
     assert newer.metadata["update"]["left_out"]["load"] >= 190
-    _, status = newer.predict(broken[:-24], broken[-24:].drop(columns="y"))
-    assert "load" in set(status["feed"])
+    newer.save("prod")
+    later = FeedGuard.load("prod", price_model).update(broken)
+    unharmed = guard.update(df.assign(load=df["load"].mask(df.index >= len(df) - 240)))
+    np.testing.assert_allclose(later.calibration.profile.typical, unharmed.calibration.profile.typical, rtol=0.01)
 
 
 def test_series_come_and_go_and_a_short_frame_forgets_nothing():
@@ -101,7 +106,28 @@ def test_series_come_and_go_and_a_short_frame_forgets_nothing():
     assert "new_series" not in {problem for _, problem in problems(guard.update(recent).predict(*split(df))[1])}
 
 
-def test_only_the_new_rows_are_refused_with_the_way_out(guard):
+def test_a_mistyped_date_does_not_hide_later_rows(guard):
+    stray = DF[-1:].assign(ds=DF["ds"].max() + pd.Timedelta(days=365))
+    newer = guard.update(pd.concat([DF[:-100], stray]))
+    assert [one.metadata["update"]["new_rows"] for one in (newer, newer.update(DF))] == [140, 100]
+
+
+def test_each_series_has_its_own_new_rows():
+    df = market(60, n_series=2)
+    guard = around_a_function(df.groupby("unique_id").head(1200))
+    for _, rows in df.groupby("unique_id"):
+        guard = guard.update(rows)
+        assert guard.metadata["update"]["new_rows"] == 240
+
+
+def test_a_joint_model_waits_for_all_its_series():
+    df = market(30, n_series=2)
+    old = df.groupby("unique_id").head(600)
+    guard = FeedGuard(fitted(tiny(TSMixerx, n_series=2), old, val_size=60)).calibrate(old)
+    assert guard.update(df[:-120]).metadata["update"]["model"] == updating.TOO_FEW_ROWS
+
+
+def test_fewer_rows_than_the_lookback_are_refused_with_the_way_out(guard):
     with pytest.raises(ValueError, match="Give the history too"):
         guard.update(DF[-20:])
 

@@ -6,10 +6,13 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from nf_exorobust.data.clock import instants
 from nf_exorobust.data.columns import Columns
 from nf_exorobust.evaluation.backtesting.schedule import Run
 from nf_exorobust.evaluation.bare import OWN_FLOOR
+from nf_exorobust.report.scores import joined
 from nf_exorobust.serving import FeedGuard
+from nf_exorobust.serving.status import NoForecastError
 
 Train = Callable[[pd.DataFrame], FeedGuard]
 
@@ -42,43 +45,61 @@ class Job:
 
     def history(self, run: Run) -> pd.DataFrame:
         """The rows before the issue time."""
-        return self.df[self.df[self.columns.time] < run.issued]
+        return self.df[self.df[self.columns.time] < run.issue_time]
 
     def future(self, run: Run) -> pd.DataFrame:
         """The feeds that are known ahead, up to the end of the period: as last issued, or else as in `df`."""
         keys = [self.columns.id, self.columns.time]
-        future = self.df.loc[self.df[self.columns.time].between(run.issued, run.end), [*keys, *self.columns.future]]
+        future = self.df.loc[self.df[self.columns.time].between(run.issue_time, run.end), [*keys, *self.columns.future]]
         if self.issued is None:
             return future
-        is_out = (self.issued["cutoff"] <= run.issued) & self.issued[self.columns.time].between(run.issued, run.end)
+        is_out = (self.issued["cutoff"] <= run.issue_time) & self.issued[self.columns.time].between(
+            run.issue_time, run.end
+        )
         latest = self.issued[is_out].drop(columns="cutoff").groupby(keys, observed=True).last()
         return future.drop(columns=latest.columns).join(latest, on=keys)
 
     def publish(self, guard: FeedGuard, runs: Sequence[Run]) -> Published:
         """Each run's forecast, with its feeds and without them."""
-        known, keys = guard.calibration, [self.columns.id, self.columns.time]
-        feeds, names = known.columns.breakable, list(known.intervals)
-        forecasts, statuses = [], []
+        known, forecasts, statuses = guard.calibration, [], []
+        _refuse_hindsight(guard, runs[0])
         for run in runs:
-            frames = self.history(run), self.future(run)
-            period = {"start": _in_utc(run.start, guard), "end": _in_utc(run.end, guard)}
-            forecast, status = guard.predict(*frames, self.levels, **period)
-            if feeds:
-                history, future = (rows.drop(columns=feeds, errors="ignore") for rows in frames)
-                bare, _ = guard.predict(history, future, level=[], **period)
-                forecast = forecast.join(bare.set_index(keys)[names].add_suffix(OWN_FLOOR), on=keys)
-            forecasts.append(forecast.assign(cutoff=run.issued))
-            statuses.append(status.assign(cutoff=run.issued))
+            try:
+                forecast, status = self._forecast(guard, run)
+                forecasts.append(forecast.assign(cutoff=run.cutoff))
+            except NoForecastError as refusal:
+                status = refusal.status
+            statuses.append(status.assign(cutoff=run.cutoff))
         standard = {self.columns.id: "unique_id", self.columns.time: "ds"}
-        statuses = [status for status in statuses if len(status)] or statuses[:1]
-        forecast, status = (
-            pd.concat(part, ignore_index=True).rename(columns=standard) for part in (forecasts, statuses)
-        )
-        return Published(forecast, status, {"models": names, "main": known.main_model, "fallbacks": known.fallbacks})
+        about = {"models": list(known.intervals), "main": known.main_model, "fallbacks": known.fallbacks}
+        return Published(joined(forecasts).rename(columns=standard), joined(statuses).rename(columns=standard), about)
+
+    def _forecast(self, guard: FeedGuard, run: Run) -> tuple[pd.DataFrame, pd.DataFrame]:
+        history, future = self.history(run), self.future(run)
+        period = {"start": _in_utc(run.start, guard), "end": _in_utc(run.end, guard)}
+        forecast, status = guard.predict(history, future, self.levels, **period)
+        if feeds := guard.calibration.columns.breakable:
+            history, future = (rows.drop(columns=feeds, errors="ignore") for rows in (history, future))
+            bare, _ = guard.predict(history, future, level=[], **period)
+            keys, models = [self.columns.id, self.columns.time], list(guard.calibration.intervals)
+            forecast = forecast.join(bare.set_index(keys)[models].add_suffix(OWN_FLOOR), on=keys)
+        return forecast, status
 
     def fit_and_publish(self, runs: Sequence[Run]) -> Published:
         """With a guard that is trained at the first run."""
         return self.publish(self.train(self.history(runs[0])), runs)
+
+
+def _refuse_hindsight(guard: FeedGuard, run: Run) -> None:
+    known = guard.calibration
+    seen = [known.until_instant]
+    if known.trained is not None:
+        seen += [last for _, last in known.trained.spans.values()]
+    if max(seen) >= instants(pd.Index([run.issue_time]))[0]:
+        raise ValueError(
+            f"train returned a guard that has seen rows from {run.issue_time} or later, which the job could not have "
+            "known. Train and calibrate it only on the rows that train is given."
+        )
 
 
 def _in_utc(time: Any, guard: FeedGuard) -> Any:

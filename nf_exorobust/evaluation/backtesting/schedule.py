@@ -16,7 +16,8 @@ DAY = pd.Timedelta(days=1)
 class Run(NamedTuple):
     """One run of the job. Its times are like those of the frame."""
 
-    issued: Any  # rows from this time on are not known yet
+    issue_time: Any  # rows from this time on are not known yet
+    cutoff: Any  # the last time that is known
     start: Any  # the first time to forecast
     end: Any  # and the last
 
@@ -26,7 +27,9 @@ def every_horizon(panel: Panel, h: int, count: int, gap: int) -> list[Run]:
     last = int(panel.ends.argmax())
     starts = panel.ends[last] - h * np.arange(count, 0, -1)
     _refuse_too_many(count, int((panel.ends[last] - panel.first.min() - gap - 1) // h))
-    times = (panel.roster.times(last, position) for position in (starts - gap, starts, starts + h - 1))
+    times = (
+        panel.roster.times(last, position) for position in (starts - gap, starts - gap - 1, starts, starts + h - 1)
+    )
     return list(map(Run._make, zip(*times, strict=True)))
 
 
@@ -46,7 +49,8 @@ def every_day(panel: Panel, count: int, issue_time: str, days_ahead: int) -> lis
     runs = []
     for day, first, final in by_day[-count:].itertuples():
         on_the_clock = day - days_ahead * DAY + pd.Timedelta(hours=hours, minutes=minutes)
-        runs.append(Run(like_the_frame(on_the_clock, panel), first, final))
+        moment = like_the_frame(on_the_clock, panel)
+        runs.append(Run(moment, times[times.searchsorted(moment) - 1], first, final))
     return runs
 
 

@@ -30,10 +30,10 @@ from nf_exorobust.faults.episodes import Episode
 from nf_exorobust.fitting import fit
 from nf_exorobust.fitting.steps import read_training_rows, whole_number
 from nf_exorobust.serving.guard import checked_levels
-from nf_exorobust.serving.period import first_row_from
 from nf_exorobust.serving.progress import Progress, bar_unless
 
 USUAL_LEVEL = 80
+ABOUT_THE_FRAME = {"trusted", "freq", "timezone", "id_col", "time_col", "target_col"}  # among the options of `fit`
 
 
 def backtest(
@@ -90,12 +90,14 @@ def backtest(
     every = count if refit_every is None else whole_number("refit_every", refit_every)
     updates = _uses_updates(refit, train, backend)
     frame, panel = _read(df, futr_exog_list, hist_exog_list, options)
+    if train is not None and (unread := sorted(set(options) - ABOUT_THE_FRAME)):
+        raise ValueError(f"{unread} are for fit, which is not called when train is given. Set them inside train.")
     columns, runs = panel.roster.columns, _schedule(panel, h, count, issue_time, days_ahead, gap)
     issues = None if issued is None else _read_issued(issued, panel)
-    spans = spans_of(episodes, runs, panel)
-    for seed, span in enumerate(spans):
-        frame = with_episode(frame, span, columns, h, seed)
+    spans = spans_of(episodes, runs, panel, h)
+    for span in spans:
         issues = None if issues is None else with_episode_as_issued(issues, frame, span, columns)
+        frame = with_episode(frame, span, columns)
 
     roles = {"h": h, "futr_exog_list": list(columns.future), "hist_exog_list": list(columns.past), "level": levels}
     settings: dict[str, Any] = roles | options | {"freq": options.get("freq") or panel.roster.grid.freq}
@@ -117,11 +119,8 @@ def backtest(
                 report(sum(len(stretches[one]) for one in done), count)
 
     about = {"fingerprint": fingerprint(frame), "h": h, "runs": count, "refit_every": every, "issue_time": issue_time}
-    late = max(
-        int((first_row_from(run.start, panel.roster) - first_row_from(run.issued, panel.roster)).max()) for run in runs
-    )
     scored = min(levels, key=lambda one: abs(one - USUAL_LEVEL), default=None)
-    return results_of([done[number] for number in stretches], panel, spans, late, scored, {"datasets": {name: about}})
+    return results_of([done[number] for number in stretches], runs, panel, spans, scored, {"datasets": {name: about}})
 
 
 def _silent(done: int, total: int) -> None:

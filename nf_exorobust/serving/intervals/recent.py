@@ -27,11 +27,14 @@ def recent_factors(scores: np.ndarray, parts: np.ndarray, table: ScoreTable) -> 
     if not cap > 0:
         return np.ones((count, PARTS_OF_A_SEASON))
     is_known = ~np.isnan(scores)
-    sizes = scores[is_known].clip(max=cap) / table.quantiles.clip(max=cap).mean()
-    cells = (PARTS_OF_A_SEASON * np.arange(count)[:, None, None] + parts)[is_known]
-    seen, total = (
-        np.asarray(independent(np.bincount(cells, weights, count * PARTS_OF_A_SEASON), h)).reshape(count, -1)
-        for weights in (None, sizes)
-    )
+    sizes = scores.clip(max=cap) / table.quantiles.clip(max=cap).mean()  # 1 on average in calibration
+
+    def sum_by_part(values: np.ndarray) -> np.ndarray:
+        cells = PARTS_OF_A_SEASON * np.arange(count)[:, None, None] + parts
+        sums = np.bincount(cells[is_known], values[is_known], count * PARTS_OF_A_SEASON)
+        return np.reshape(independent(sums, h), (count, PARTS_OF_A_SEASON))
+
+    # Two weighted means: of all the errors with calibration's, then of those near each part with that.
+    seen, total = sum_by_part(is_known), sum_by_part(sizes)
     overall = (total.sum(axis=1, keepdims=True) + PRIOR) / (seen.sum(axis=1, keepdims=True) + PRIOR)
     return (total @ NEARNESS + PRIOR * overall) / (seen @ NEARNESS + PRIOR)

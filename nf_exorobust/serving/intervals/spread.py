@@ -76,6 +76,7 @@ class Spread(NamedTuple):
 def _along(x: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
     """The broken line through the points (`xs`, `ys`) of each cell, at `x`. Beyond the last it is proportional."""
     upper = np.count_nonzero(x > xs, axis=0).clip(1, len(xs) - 1)[None]
-    x_0, x_1, y_0, y_1 = (np.take_along_axis(points, at, axis=0)[0] for points in (xs, ys) for at in (upper - 1, upper))
+    x_0, x_1 = (np.take_along_axis(xs, corner, axis=0)[0] for corner in (upper - 1, upper))
+    y_0, y_1 = (np.take_along_axis(ys, corner, axis=0)[0] for corner in (upper - 1, upper))
     with np.errstate(divide="ignore", invalid="ignore"):  # rows with no forecast
         return np.where(x > xs[-1], x * ys[-1] / xs[-1], y_0 + (y_1 - y_0) * (x - x_0) / (x_1 - x_0))

@@ -40,7 +40,8 @@ class ScoreTable:
         kept = max(0, min(self.rows or room, room - rows))
         old, new = np.full(len(COVERAGES), kept / len(COVERAGES)), np.full(len(scores), rows / len(scores))
         together, weights = np.append(self.quantiles, scores), np.append(old, new)
-        return ScoreTable(np.quantile(together, COVERAGES, weights=weights, method="inverted_cdf"), kept + rows)
+        quantiles = np.quantile(together, COVERAGES, weights=weights, method="inverted_cdf")
+        return ScoreTable(quantiles, None if self.rows is None else kept + rows)
 
     def check(self, level: float) -> None:
         """Refuse a level that allows fewer misses than one in all the rows."""
@@ -62,7 +63,9 @@ class ScoreTable:
         rank = coverage * (count + 1) / count  # the new score is one more
         if rank <= 1:
             return self.quantile(rank)
-        return self.quantile(1) * math.log(1 - coverage) / -math.log(count + 1)  # an exponential tail
+        # Beyond the largest score the tail is taken to be exponential: a score grows with the log of its rarity.
+        rarity, rarity_of_the_largest = 1 / (1 - coverage), count + 1
+        return self.quantile(1) * math.log(rarity) / math.log(rarity_of_the_largest)
 
     def quantile(self, coverage: float) -> float:
         """Of the scores themselves."""

@@ -53,11 +53,13 @@ class Widening:
             return factors
         lost, behind = where.lost.ahead[hit], where.lost.behind[hit, :, None]
         share = lost.sum(axis=2, keepdims=True) / where.lost.asked[hit, None, None].clip(min=1)
-        ahead = np.where(lost, 1, share**2)  # a lost row costs in full, and touches the others a little
+        # A lost row costs in full. The others move by about the lost share, so their variance by its square.
+        ahead = np.where(lost, 1, share**2)
         step = (where.lead[hit] - 1).clip(max=len(self.by_step) - 1)
         added = np.maximum(self.by_outage, 1)[..., step] ** 2 - 1  # [K + 1, Loss, hit, A]
 
-        alone = _partly(added[:ALL_FEEDS].transpose(1, 2, 0, 3), ahead, behind)  # [hit, K, A]
+        added_by_each = np.moveaxis(added[:ALL_FEEDS], 0, 2)  # [Loss, hit, K, A]
+        alone = _partly(added_by_each, ahead, behind)
         together = _partly(added[ALL_FEEDS], ahead.max(axis=1), behind.max(axis=1))
         all_are_lost = (where.lost.kinds[hit] > 0)[:, where.lost.is_breakable].all(axis=1, keepdims=True)
         combined = np.where(all_are_lost, together, np.minimum(alone.sum(axis=1), together))

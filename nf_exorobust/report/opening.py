@@ -1,5 +1,7 @@
 """Whether to trust a model, in three sentences."""
 
+import numpy as np
+
 from nf_exorobust.report.overview import Overview
 from nf_exorobust.report.scores import Scores
 from nf_exorobust.report.verdict import amount
@@ -7,7 +9,7 @@ from nf_exorobust.report.verdict import amount
 FEWEST_FORECASTS = 10
 COVERAGE_MARGIN = 7  # points
 MOST_ALARMS = 10  # percent
-HARM = 1.1  # times the MAE without feeds
+CLEARLY_WORSE = 1.1  # times the MAE without feeds
 
 
 def opening(results: Scores) -> list[str]:
@@ -40,12 +42,13 @@ def _answer(overview: Overview) -> str:
 def _worries(overview: Overview) -> list[str]:
     coverage, level, mae = overview.coverage, overview.level, overview.mae
     applies = {
-        "its feeds make it worse": mae["forecast"] > HARM * mae.get("no_feeds", mae["forecast"]),
+        "its feeds make it worse": mae["forecast"] > CLEARLY_WORSE * mae.get("no_feeds", mae["forecast"]),
         "its intervals are too narrow": coverage is not None
         and level is not None
         and coverage < level - COVERAGE_MARGIN,
+        f"{overview.refused:,} forecasts could not be made": overview.refused > 0,
         "it raises many alarms": (overview.alarm_rate or 0) > MOST_ALARMS,
-        "a broken feed can mislead it": (overview.under_faults() > HARM).any(),
+        "a broken feed can mislead it": (overview.under_faults() > CLEARLY_WORSE).any(),
     }
     return [worry for worry, is_so in applies.items() if is_so]
 
@@ -65,6 +68,8 @@ def _faults(overview: Overview) -> str:
         return "No fault was tried, so this says nothing of a day on which a feed breaks."
     against = "that without feeds" if overview.no_feeds else "the clean one"
     worst = f"{ratios.index[0]}, its MAE is {amount(ratios.iloc[0])} times {against}"
+    if np.isinf(ratios.iloc[0]):
+        worst = f"{ratios.index[0]}, some forecasts are missing or not finite"
     if len(ratios) == 1:
         return f"Under the one fault tried, {worst}."
     return f"Under the worst of {len(ratios)} faults tried, {worst}."
