@@ -57,7 +57,8 @@ class Evidence:
             level, changes = (
                 np.nan_to_num(np.log((ours + cushion) / (bare + cushion))) for ours, bare, cushion in pairs
             )
-        return level + CHANGES_WEIGHT * changes
+        share_known = np.isfinite(without[self.readers[0]]).mean(axis=-1)
+        return share_known * (level + CHANGES_WEIGHT * changes)
 
 
 def _sizes(errors: ByModel, readers: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:

@@ -52,17 +52,20 @@ class Examined:
         since_last_good = np.arange(behind) >= behind - lag[:, None]
         return np.where((since_last_good & ~self.request.closed[:, :behind]).any(axis=1), lag, 0)
 
-    def gone(self) -> np.ndarray:
-        """The feeds that are set aside, or broken on most of the rows that are asked for, [B, K]."""
+    @property
+    def set_aside(self) -> np.ndarray:
+        """The feeds that were found unhelpful, [B, K]."""
+        return np.asarray((self.problems[:, FEEDS] == Problem.UNHELPFUL).any(axis=2))
+
+    @property
+    def lost_ahead(self) -> np.ndarray:
+        """The feeds that are broken on most of the rows that are asked for, [B, K]."""
         request, columns = self.request, self.request.windows.columns
         ahead = slice(request.windows.behind, None)
         is_wanted = (request.wanted & ~request.closed[:, ahead])[:, None]
         is_broken = self.problems[:, FEEDS, ahead] > 0
         is_mostly_broken = 2 * (is_broken & is_wanted).sum(axis=2) > is_wanted.sum(axis=2)
-        is_set_aside = (self.problems[:, FEEDS] == Problem.UNHELPFUL).any(axis=2)
-        return is_set_aside | (
-            is_mostly_broken & columns.known_ahead[FEEDS] & np.isin(columns.feeds, columns.breakable)
-        )
+        return is_mostly_broken & columns.known_ahead[FEEDS] & np.isin(columns.feeds, columns.breakable)
 
     def without(self, feeds: np.ndarray) -> Examined:
         """With these feeds [B, K] set aside as unhelpful."""

@@ -4,6 +4,7 @@ frames -> windows -> detect -> look back -> repair -> Forecaster.predict -> inte
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,11 +17,13 @@ from nf_exorobust.serving.calibration import Calibration
 from nf_exorobust.serving.closures import closed_rows
 from nf_exorobust.serving.findings import Examined, Request, examine
 from nf_exorobust.serving.intervals.recent import recent_factors
-from nf_exorobust.serving.intervals.situation import PARTS_OF_A_SEASON
+from nf_exorobust.serving.intervals.situation import PARTS_OF_A_SEASON, Situation
 from nf_exorobust.serving.look_back import LookBack, Past
 from nf_exorobust.serving.one_pass import Pass, forecast_once
 from nf_exorobust.serving.profile import Profile
 from nf_exorobust.serving.trust import HORIZONS_JUDGED, unhelpful_feeds
+
+LEAST_WIDENING = 1.05  # in an outage, however little the feed has lately been worth
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +49,6 @@ def run(forecaster: Forecaster, known: Calibration, profile: Profile, request: R
     look_back = LookBack(forecaster, known, profile)
     past = look_back.at(examined, request.asked > 0, horizons)
     examined = _without_unhelpful_feeds(look_back, examined, past)
-    if levels:
-        past = _as_it_is_today(look_back, examined, past)
 
     done = forecast_once(forecaster.members, known, profile, examined)
     if unknown := [name for name in done.answers if name not in known.intervals]:
@@ -55,10 +56,12 @@ def run(forecaster: Forecaster, known: Calibration, profile: Profile, request: R
             f"The model returned {unknown[0]!r}, but the guard was calibrated for {list(known.intervals)}. "
             "Give it the same function, or calibrate again."
         )
-    intervals = {
-        name: known.intervals[name].around(answer, done.situation, levels, _recent(past, name, known)) if levels else []
-        for name, answer in done.answers.items()
-    }
+    intervals: dict[str, list[Interval]] = {name: [] for name in done.answers}
+    if levels:
+        recent = Recent(past, _without_lost_feeds(look_back, examined, past), examined.set_aside.any(axis=1))
+        for name, answer in done.answers.items():
+            factors = recent.factors(name, known, done.situation)
+            intervals[name] = known.intervals[name].around(answer, done.situation, levels, factors)
     return Outcome(done.found, done.served, done.answers, done.situation, intervals)
 
 
@@ -70,9 +73,9 @@ def _without_unhelpful_feeds(look_back: LookBack, examined: Examined, past: Past
     return examined.without(unhelpful) if unhelpful.any() else examined
 
 
-def _as_it_is_today(look_back: LookBack, examined: Examined, past: Past) -> Past:
+def _without_lost_feeds(look_back: LookBack, examined: Examined, past: Past) -> Past:
     """The scores without the feeds that a window has lost ahead. What those are worth differs from series to series."""
-    gone = examined.gone()
+    gone = examined.set_aside | examined.lost_ahead
     is_changed = gone.any(axis=1)
     if not is_changed.any() or not past.scores:
         return past
@@ -83,9 +86,20 @@ def _as_it_is_today(look_back: LookBack, examined: Examined, past: Past) -> Past
     return past._replace(scores=scores)
 
 
-def _recent(past: Past, name: str, known: Calibration) -> np.ndarray:
-    """A model that did not look back goes by the first that did."""
-    lender = next((other for other in (name, *known.intervals) if other in past.scores), None)
-    if lender is None:
-        return np.ones((len(past.parts), PARTS_OF_A_SEASON))
-    return recent_factors(past.scores[lender], past.parts, known.intervals[lender].table)
+class Recent(NamedTuple):
+    """The look back of B windows, as their feeds were then and as they are now."""
+
+    then: Past
+    now: Past
+    has_unhelpful_feeds: np.ndarray  # [B]
+
+    def factors(self, name: str, known: Calibration, where: Situation) -> np.ndarray:
+        """See `recent_factors`. A model that did not look back goes by the first that did."""
+        lender = next((other for other in (name, *known.intervals) if other in self.then.scores), None)
+        if lender is None:
+            return np.ones((len(self.then.parts), PARTS_OF_A_SEASON))
+        table = known.intervals[lender].table
+        then, now = (recent_factors(past.scores[lender], past.parts, table) for past in (self.then, self.now))
+        outage = known.intervals[name].widening.for_outages(where).min(axis=1, keepdims=True)
+        least = then * np.minimum(1, LEAST_WIDENING / outage)
+        return np.where(self.has_unhelpful_feeds[:, None], now, np.maximum(now, least))

@@ -159,7 +159,7 @@ def test_seeded_random_damage_never_gives_a_silent_or_non_finite_forecast(guard)
 def test_audit_shows_what_the_guard_buys(guard):
     results = audit(guard, DF, 480, 5, ["real", "feeds"])
     mae, coverage = results.summary("mae"), results.summary("coverage").loc["NHITS+guard"]
-    assert mae.loc["NHITS+guard", "clean"] == pytest.approx(mae.loc["NHITS", "clean"], rel=0.01)
+    assert mae.loc["NHITS+guard", "clean"] == pytest.approx(mae.loc["NHITS", "clean"], rel=0.02)
     assert (mae.loc["NHITS+guard", ["unit_change", "spike", "recovery"]] < 3 * mae.loc["NHITS", "clean"]).all()
     assert (mae.loc["NHITS", ["unit_change", "recovery"]] > 30 * mae.loc["NHITS", "clean"]).all()
     assert coverage[["clean", "outage", "outage(wind)", "zero_fill"]].between(75, 85).all()

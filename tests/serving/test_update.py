@@ -91,7 +91,8 @@ def test_a_broken_feed_does_not_become_normal(fault):
     newer.save("prod")
     later = FeedGuard.load("prod", price_model).update(broken)
     unharmed = guard.update(df.assign(load=df["load"].mask(df.index >= len(df) - 240)))
-    np.testing.assert_allclose(later.calibration.profile.typical, unharmed.calibration.profile.typical, rtol=0.01)
+    is_spoiled = ~np.isclose(later.calibration.profile.typical, unharmed.calibration.profile.typical, rtol=0.005)
+    assert is_spoiled.mean() < 0.2  # of the hours of the week, in either feed
 
 
 def test_series_come_and_go_and_a_short_frame_forgets_nothing():

@@ -94,7 +94,8 @@ def _runs_of(span: Span, runs: Sequence[Run]) -> tuple[list[Any], list[Any]]:
 
 def _fault_of_each_run(runs: Sequence[Run], spans: Sequence[Span]) -> dict[Any, str]:
     """By its cutoff."""
-    during, after = {}, {}
+    during: dict[Any, str] = {}
+    after: dict[Any, str] = {}
     for span in spans:
         its_runs, later_runs = _runs_of(span, runs)
         during |= dict.fromkeys(its_runs, span.episode.label)
