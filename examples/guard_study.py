@@ -66,7 +66,7 @@ def scores(model: str, data: Dataset, subject: Any) -> pd.DataFrame:
     cases = {fault.label: case for case, by_feed in aimed.items() for fault in by_feed}
     conditions: Any = "clean"
     if model != FLOOR:
-        subject = FeedGuard(subject).calibrate(data.train, test_size=data.val_size)
+        subject = FeedGuard(subject, look_back=0).calibrate(data.train, test_size=data.val_size)
         conditions = [*aimed.values(), EVERY_FEED]
     parts = []
     for step in [SAMPLED] if model == "Chronos-2" else [DAILY, SAMPLED]:
@@ -85,12 +85,9 @@ def show(rows: pd.DataFrame) -> None:
         "The same, in the worst market": (
             worse_feed.div(floor, level="dataset").groupby(["case", "model"], sort=False).max()
         ),
-        "Coverage of the 80% interval": rows[rows["guarded"]].groupby(["case", "model"], sort=False)["coverage"].mean(),
     }
     for title, table in tables.items():
         print(title, table.unstack(sort=False).round(3).to_string(), sep="\n")
-    print("Alarms, % of clean days")
-    print(rows[rows["guarded"] & (rows["case"] == "clean")].groupby("dataset")["alarms"].max().round(1).to_string())
 
 
 def main(

@@ -28,6 +28,7 @@ from nf_exorobust.training.quiet import quiet
 TWENTY_FAULTS = ["paper", "real", faults.sweep("gaussian", [0.1, 0.25, 0.5, 2.0, 4.0])]
 SPECS = [ModelSpec(SteadyEx, max_steps=2), nhits("NHITS", max_steps=2)]  # the weights do not change the time
 CHRONOS_DAYS, CHRONOS_SERIES = 87, 16
+WEEK = 168  # rows
 
 
 def seconds(call: Callable[[], object], runs: int) -> float:
@@ -86,6 +87,14 @@ def calibrate(spec: ModelSpec, feeds: int) -> tuple[float, float]:
     return seconds(lambda: FeedGuard(nf).calibrate(df, progress=lambda *_: None), 1), np.nan
 
 
+def update(data: Dataset, max_steps: int | None) -> tuple[float, float]:
+    """A week's update, and the fit before it."""
+    start = time.perf_counter()
+    guard = fit(data.df[:-WEEK], 24, data.feeds, max_steps=max_steps, progress=lambda *_: None)
+    fitting = time.perf_counter() - start
+    return seconds(lambda: guard.update(data.df), runs=3), fitting
+
+
 def main(threads: int = torch.get_num_threads(), small: bool = False, chronos_dtype: str = "float32") -> None:
     """With --small every case is cut down, to see that it runs."""
     torch.set_num_threads(threads)
@@ -101,6 +110,8 @@ def main(threads: int = torch.get_num_threads(), small: bool = False, chronos_dt
             with quiet():
                 ours, stock = case(spec)
             print(f"{name:22} {spec.name:9} {ours:8.4f} s against {stock:8.4f} s: {stock / ours:.2f} times", flush=True)
+    ours, whole = update(market, max_steps=2 if small else None)
+    print(f"An update: {ours:.2f} s against {whole:.1f} s for the fit: {whole / ours:.1f} times")
     if not small:
         with quiet():
             ours, theirs = against_chronos(1000, chronos_dtype)

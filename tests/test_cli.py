@@ -136,6 +136,7 @@ def test_a_wrong_column_is_reported_before_torch_is_imported(folder, command):
     program = [sys.executable, "-X", "importtime", Path(sys.executable).with_name("exorobust")]
     done = subprocess.run([*program, command, *arguments], capture_output=True, text=True)
     assert done.returncode == 1 and "no column 'price'" in done.stderr and "torch" not in done.stderr
+    assert "scipy.signal" not in done.stderr
 
 
 def test_audit_writes_the_report(folder):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.signal import lfilter
+import scipy  # it loads `signal` at first use, which takes a second
 
 from nf_exorobust.data.dataset import Dataset
 
@@ -19,7 +19,7 @@ def synthetic_market(days: int = 365, n_series: int = 1, seed: int = 0) -> Datas
     hours = np.arange(24 * days)
 
     def wander(memory: float) -> np.ndarray:  # smooth, with unit variance
-        path = lfilter([1], np.poly([memory, 0.7]), rng.normal(size=(n_series, len(hours))))
+        path = scipy.signal.lfilter([1], np.poly([memory, 0.7]), rng.normal(size=(n_series, len(hours))))
         return path / path.std()
 
     workday = hours // 24 % 7 < 5

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import FEEDS, market, price_model
+from support import FEEDS, ROOT, market, price_model
 
 from nf_exorobust import FeedGuard, Results, backtest, from_function
 from nf_exorobust.evaluation.backtesting.job import Job
@@ -120,6 +120,13 @@ def test_episodes_are_lived_through_and_scored_apart():
     pd.testing.assert_frame_equal(loaded.status, results.status, check_dtype=False)
     loaded.to_html("page.html")
     assert "mirror(load) for 5 horizons" in Path("page.html").read_text()
+
+
+def test_a_saved_backtest_opens_whole():
+    saved = Results.load(ROOT / "tests/saved/results_2.json")
+    assert str(saved.forecasts["ds"].iloc[-1]) == "2024-03-01 00:00:00+01:00" and len(saved.forecasts) == 48
+    assert saved.status[["feed", "steps"]].to_numpy().tolist() == [["wind", 24]] and len(saved.episodes) == 1
+    assert "too early to judge" in opening(saved)[0]
 
 
 def test_an_episode_of_lost_hours_loses_them_every_day():
