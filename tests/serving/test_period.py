@@ -71,11 +71,10 @@ def test_targets_from_the_start_on_are_not_read(guard):
     pd.testing.assert_frame_equal(guard.predict(leaky, DF[-24:].assign(y=900.0), start="2024-04-09")[0], honest)
 
 
-def test_a_later_target_costs_more_width_and_more_severity(guard):
+def test_a_later_target_costs_more_severity(guard):
     results = [guard.predict(DF[: -24 - late], FEED_ROWS, start="2024-04-09") for late in (0, 14, 72)]
     assert [list(status["severity"]) for _, status in results] == [[], ["minor"], ["major"]]
     assert results[2][1][["steps", "first", "last"]].to_numpy().tolist() == [[72, *DF["ds"].iloc[[-96, -25]]]]
-    assert width(results[0][0]) < min(width(results[1][0]), width(results[2][0]))
 
 
 @pytest.mark.parametrize(

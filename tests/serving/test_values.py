@@ -46,6 +46,7 @@ def test_a_repair_undoes_most_of_the_harm(guard, fault, problem, severity):
         history, future = DF[: -24 * days], DF[-24 * days :][:24].drop(columns="y")
         frames = faults.corrupt(fault, history, future, 168, seed=days)
         forecast, status = guard.predict(*frames)
+        status = status[status["problem"] != "unhelpful"]  # the look back has tests of its own
         assert status[["feed", "problem", "severity"]].to_numpy().tolist() == [[*fault.feeds, problem, severity]]
         clean.append(mae(price_model(history, future)))
         bare.append(mae(price_model(*frames)))

@@ -50,10 +50,12 @@ class Intervals:
         spread, h = self._spread(answer, where), len(self.widening.by_step)
         factors = self._factors(answer, where) * np.take_along_axis(recent, where.part, axis=1)
         least = self.pattern.is_sure(spread.point, where) * NEAR_A_LIMIT * where.volatility  # so as to hold the limit
+        is_exact = _is_exactly_at_the_lowest(answer, where)
         intervals = []
         for level in levels:
             low, high = spread.ends(factors * self.table.at(level, h))
             low, high = np.minimum(low, spread.point - least), np.maximum(high, spread.point + least)
+            low, high = (np.where(is_exact, spread.point, end) for end in (low, high))
             intervals.append(Interval(where.limited(low), where.limited(high), level))
         return intervals
 
@@ -74,3 +76,11 @@ class Intervals:
 
     def _factors(self, answer: Answer, where: Situation) -> np.ndarray:
         return self.pattern.factors(answer.forecast.point, where) * self.widening.factors(where)
+
+
+def _is_exactly_at_the_lowest(answer: Answer, where: Situation) -> np.ndarray:
+    """Where all the model's own quantiles lie at the target's lower limit, as for a shop that is closed. [B, A]."""
+    widest = answer.forecast.interval(100)
+    if widest is None:
+        return np.zeros(answer.forecast.point.shape, dtype=bool)
+    return (widest.high == where.lowest) & ~answer.failed[:, None]
