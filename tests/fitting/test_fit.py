@@ -97,7 +97,7 @@ def test_counts_stay_at_or_above_zero_and_a_mean_gets_the_total():
 def test_limits_are_the_users_to_set_and_a_guess_yields_to_the_history():
     df = daily(np.abs(noise(300)))
     assert values(fit(df, 7, limits=None, **BRIEF).predict(df, level=[97.5])[0]).min() < 0
-    capped = values(fit(df, 7, limits=(0.5, 0.9), **BRIEF).predict(df, level=[99])[0])
+    capped = values(fit(df, 7, limits=(0.5, 0.9), **BRIEF).predict(df, level=[97.5])[0])
     assert capped.min() == pytest.approx(0.5) and capped.max() == pytest.approx(0.9)
     gone_negative = df.assign(y=df["y"] - np.linspace(0, 3, 300))
     assert fit(df, 7, **BRIEF).predict(gone_negative)[0]["SteadyEx"].max() < 0
