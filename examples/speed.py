@@ -29,7 +29,6 @@ from nf_exorobust import (
     SteadyEx,
     audit,
     evaluate_robustness,
-    read_series,
     synthetic_market,
 )
 from nf_exorobust.study.models import nhits
@@ -101,10 +100,6 @@ class Case:
         results = audit(self.steady, self.data.df, 24, faults=["paper", "sweeps"]) if ours else None
         return results and (lambda: results.to_html("report.html"))
 
-    def read_csv(self, ours: bool) -> Call:
-        self.data.df.to_csv("data.csv", index=False)
-        return (lambda: read_series("data.csv")) if ours else (lambda: pd.read_csv("data.csv", parse_dates=["ds"]))
-
 
 FEATURES = [
     "fit_mixin",
@@ -112,7 +107,6 @@ FEATURES = [
     "predict",
     "cross_validation",
     "report",
-    "read_csv",
 ]
 
 

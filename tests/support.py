@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 import torch
 from neuralforecast import NeuralForecast
+from typer.testing import CliRunner
 
-from nf_exorobust import synthetic_market
+from nf_exorobust import read_series, synthetic_market
 from nf_exorobust._upstream import QUIET_TRAINER
+from nf_exorobust.cli import app
 
 ROOT = Path(__file__).parents[1]
 H, L = 6, 24
@@ -121,3 +123,17 @@ def save_tiny_chronos(folder):
     torch.manual_seed(0)
     Chronos2Model(config).save_pretrained(folder)
     return folder
+
+
+def read(text, target="y", *columns, name="data.csv", **options):
+    """`read_series` of a file with this text, or with these lines."""
+    Path(name).write_text(text if isinstance(text, str) else "\n".join(text) + "\n", newline="")
+    return read_series(name, target, *columns, **options)
+
+
+def run(*args, code=0):
+    """The command, which must exit with `code`."""
+    result = CliRunner().invoke(app, [str(arg) for arg in args])
+    assert result.exit_code == code, result.output
+    assert isinstance(result.exception, SystemExit | None)
+    return result

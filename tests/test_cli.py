@@ -6,21 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import market
-from typer.testing import CliRunner
+from support import market, run
 
 from nf_exorobust import FeedGuard, Results
-from nf_exorobust.cli import app
 
 TABLE = market(30).drop(columns="unique_id").rename(columns={"ds": "date", "y": "price"})
 FIT = ["--target", "price", "--future", "load,wind", "--h", "24", "--max-steps", "5"]
-
-
-def run(*args, code=0):
-    result = CliRunner().invoke(app, [str(arg) for arg in args])
-    assert result.exit_code == code, result.output
-    assert isinstance(result.exception, SystemExit | None)
-    return result
 
 
 @pytest.fixture(scope="module")
@@ -127,9 +118,9 @@ def test_backtest_reads_feeds_as_they_were_issued():
     assert ("2024-01-28 09:00:00", "wind") not in set(zip(lost["cutoff"], lost["feed"], strict=True))
 
 
-@pytest.mark.parametrize("command", ["fit", "backtest", "predict", "update", "audit"])
+@pytest.mark.parametrize("command", ["inspect", "fit", "backtest", "predict", "update", "audit"])
 def test_a_wrong_column_is_reported_before_torch_is_imported(folder, command):
-    options = {"fit": [*FIT, "--out", "m"], "backtest": FIT}
+    options = {"fit": [*FIT, "--out", "m"], "backtest": FIT, "inspect": FIT[:2]}
     arguments = (
         [folder / "future.csv", *options[command]] if command in options else [folder / "model", folder / "future.csv"]
     )

@@ -82,6 +82,7 @@ def test_demo():
         ),
         ("lightgbm_guard", "--days 60 --trees 20", "unit_change"),
         ("service_speed", "--small --threads 1", "audit of 20 faults"),
+        ("file_speed", "--small", "inspect on a year"),
         ("detection_study", "--only walmart", "Alarms about values"),
         ("paper_study", "--datasets Rapel", "Additive"),
         ("paper_study", f"--scores {ROOT / 'docs/scores/quick.csv'}", "holds"),

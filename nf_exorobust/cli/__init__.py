@@ -7,6 +7,7 @@ from nf_exorobust.cli.backtest import backtest
 from nf_exorobust.cli.benchmark import benchmark
 from nf_exorobust.cli.demo import demo
 from nf_exorobust.cli.fit import fit
+from nf_exorobust.cli.inspect import inspect
 from nf_exorobust.cli.predict import predict
 from nf_exorobust.cli.update import update
 
@@ -17,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (demo, benchmark, fit, predict, update, backtest, audit):
+for command in (demo, benchmark, inspect, fit, predict, update, backtest, audit):
     app.command()(command)
 
 

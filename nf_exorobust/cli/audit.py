@@ -6,22 +6,18 @@ from typer import Option
 
 from nf_exorobust.cli.options import (
     Csv,
-    DayFirst,
-    Decimal,
-    Encoding,
     Files,
     Folder,
     Html,
-    Id,
     Json,
-    Time,
-    Timezone,
     keep_inputs,
     split_names,
 )
 from nf_exorobust.cli.output import save_results, show_results, working
+from nf_exorobust.cli.reading_options import Given, reads_files
 
 
+@reads_files
 def audit(
     folder: Folder,
     files: Files,
@@ -31,21 +27,17 @@ def audit(
     trusted: Annotated[str | None, Option(help="Covariates to spare, besides those trusted in fit.")] = None,
     test_size: Annotated[int | None, Option(min=1, help="Last rows to score. Default: all not trained on.")] = None,
     step_size: Annotated[int | None, Option(min=1, help="Rows between origins. Default: about 400 windows.")] = None,
-    time: Time = None,
-    ids: Id = None,
-    dayfirst: DayFirst = None,
-    decimal: Decimal = None,
-    timezone: Timezone = None,
-    encoding: Encoding = None,
     as_json: Json = False,
+    *,
+    reading: Given,
 ) -> None:
     """Score a saved guard and its model under broken feeds."""
     keep_inputs([html, csv], [*files])
     with working("faults", as_json) as progress:
-        from nf_exorobust.cli.files import Reading, Wanted, load_guard, read_history
+        from nf_exorobust.cli.files import Wanted, load_guard
 
-        wanted = Wanted.by(folder, Reading(None, time, split_names(ids) or None, dayfirst, decimal, timezone, encoding))
-        df = read_history(files, wanted.feeds, wanted.reading)
+        wanted = Wanted.by(folder, reading)
+        df = wanted.read_history(files, wanted.feeds)
 
         from nf_exorobust.cli.scoring import audit_rows
         from nf_exorobust.report.opening import opening

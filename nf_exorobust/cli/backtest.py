@@ -9,8 +9,10 @@ from typer import Option
 from nf_exorobust.cli import options as shared
 from nf_exorobust.cli.options import fit_options, keep_inputs, split_episode, split_levels, split_names
 from nf_exorobust.cli.output import records, working
+from nf_exorobust.cli.reading_options import Given, reads_files
 
 
+@reads_files
 def backtest(
     files: shared.Files,
     target: shared.Target,
@@ -46,13 +48,9 @@ def backtest(
     level: shared.Level = "80",
     seed: shared.Seed = 1,
     freq: shared.Freq = None,
-    time: shared.Time = None,
-    ids: shared.Id = None,
-    dayfirst: shared.DayFirst = None,
-    decimal: shared.Decimal = None,
-    timezone: shared.Timezone = None,
-    encoding: shared.Encoding = None,
     as_json: shared.Json = False,
+    *,
+    reading: Given,
 ) -> None:
     """Replay the job over the last rows of a file, beside a seasonal naive forecast and one without feeds."""
     status = out and out.with_name(f"{out.stem}.status.csv")
@@ -64,11 +62,11 @@ def backtest(
     options |= {"issue_time": issue_time, "days_ahead": days_ahead, "gap": gap, "n_windows": windows}
     options |= {"refit": refit, "refit_every": refit_every or None, "resume": resume, "backend": backend}
     with working("forecasts", as_json) as progress:
-        from nf_exorobust.cli.files import Reading
         from nf_exorobust.cli.replaying import replay_files, save_tables, summary_lines
+        from nf_exorobust.data.files import Reading
 
-        reading = Reading(split_names(target), time, split_names(ids) or None, dayfirst, decimal, timezone, encoding)
-        results = replay_files(files, issued or [], reading, episodes, {"h": h, "progress": progress, **options})
+        as_read = Reading(split_names(target), **reading)
+        results = replay_files(files, issued or [], as_read, episodes, {"h": h, "progress": progress, **options})
         save_tables(results, out, status)
         if html:
             results.to_html(html)

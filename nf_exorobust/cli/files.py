@@ -1,60 +1,67 @@
 """Users' files, as the commands read them. Nothing here imports torch, so a bad file is reported at once."""
 
+import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
+from nf_exorobust.cli.reading_options import Given
 from nf_exorobust.data import guard_file
-from nf_exorobust.data.files import ONE_SERIES, read_files
-from nf_exorobust.data.spelling import Spelling
+from nf_exorobust.data.files import ONE_SERIES, Reading, Request, Spelling, Understood, read_files
+from nf_exorobust.data.files.stamps import COUNTER
+from nf_exorobust.data.grid import Grid
 
 if TYPE_CHECKING:
     from nf_exorobust.serving import FeedGuard
 
 
-@dataclass(frozen=True)
-class Reading:
-    """The options of `read_series`. `fit` saves them, so the other commands need them only to override."""
-
-    target: list[str] | None = None
-    time_col: str | None = None
-    id_col: list[str] | None = None
-    dayfirst: bool | None = None
-    decimal: str | None = None
-    timezone: str | None = None
-    encoding: str | None = None
-
-    def spelling(self) -> Spelling:
-        """A fresh `Spelling`."""
-        return Spelling(self.dayfirst, self.decimal, self.timezone, self.encoding or Spelling.encoding)
-
-
 class Wanted(NamedTuple):
-    """What a saved guard reads from files."""
+    """What a saved guard reads from files, and how. `fit` saves its options, so others need them only to override."""
 
     reading: Reading
+    spelling: Spelling
     feeds: list[str]
     static: list[str]
+    numeric: list[str]
+    grid: Grid
+    h: int
 
     @classmethod
-    def by(cls, folder: Path, given: Reading) -> Wanted:
+    def by(cls, folder: Path, given: Given) -> Wanted:
         """With the `given` options, and the saved ones for any that are not set."""
         with guard_file.opened(folder) as (_, document):
             if document["format_version"] == 1:  # only its models know their columns
                 document = _as_saved_today(folder)
-            columns = document["columns"]
-            from_python = {"target": [columns["target"]], "timezone": document["grid"]["zone"]}
-            saved = Reading(**document["metadata"].get("reading", from_python))
-        reading = replace(saved, **{name: value for name, value in vars(given).items() if value is not None})
-        return cls(reading, sorted({*columns["future"], *columns["past"]}), list(columns["static"]))
+            columns, metadata, h = document["columns"], document["metadata"], document["timing"]["h"]
+            grid = Grid(document["grid"]["freq"], document["grid"]["zone"])
+        feeds, static = sorted({*columns["future"], *columns["past"]}), list(columns["static"])
+        labels = columns["categories"]
+        saved = Reading(**metadata.get("reading", {"target": [columns["target"]], "timezone": grid.zone}))
+        saved = replace(
+            saved,
+            categories=[name for name in labels if all(isinstance(label, str) for label in labels[name])],
+            events=saved.events or [],  # on the day, a column with few values may be a feed that broke
+            time_format=COUNTER if grid.counts_rows else saved.time_format,
+        )
+        spelling = replace(Spelling(**metadata.get("spelling", {})), within_a_day=grid.within_a_day)
+        numeric = [name for name in (*feeds, *static) if name not in labels]
+        return cls(replace(saved, **given), spelling, feeds, static, numeric, grid, h)
+
+    def read_history(self, files: Sequence[Path], columns: list[str]) -> pd.DataFrame:
+        """The rows between each series' first and last target, with these covariates."""
+        understood = read_files(files, self.reading, Request(columns, self.numeric), self.spelling)
+        print_warnings(understood)
+        return _with_targets(understood, self.reading).frame
 
 
 def _as_saved_today(folder: Path) -> dict[str, Any]:
     guard = load_guard(folder)
-    return {"columns": vars(guard.calibration.columns), "grid": {"zone": guard.timezone}, "metadata": guard.metadata}
+    known = guard.calibration
+    parts = {"columns": vars(known.columns), "grid": vars(known.grid), "timing": {"h": known.timing.h}}
+    return {**parts, "metadata": guard.metadata}
 
 
 def load_guard(folder: Path) -> FeedGuard:
@@ -64,22 +71,28 @@ def load_guard(folder: Path) -> FeedGuard:
     return FeedGuard.load(folder)
 
 
-def read_history(files: Sequence[Path], columns: list[str], reading: Reading) -> pd.DataFrame:
-    """The rows between each series' first and last target."""
-    df = read_files(files, reading.target or [], columns, reading.time_col, reading.id_col, reading.spelling())
+def print_warnings(understood: Understood) -> None:
+    """For the commands that print no summary."""
+    for text in understood.warnings:
+        print(f"Note: {text}", file=sys.stderr)
+
+
+def _with_targets(understood: Understood, reading: Reading) -> Understood:
+    df = understood.frame
     by_series = df["y"].groupby(df["unique_id"])
     df = df[by_series.ffill().notna() & by_series.bfill().notna()]
     if df.empty:
         raise ValueError(f"The target {reading.target} has no values.")
-    return df
+    return replace(understood, frame=df)
 
 
-def read_for_training(files: Sequence[Path], reading: Reading, options: dict[str, Any]) -> pd.DataFrame:
-    """`read_history`, with the covariates that these options of `fit` name."""
+def read_for_training(files: Sequence[Path], reading: Reading, options: dict[str, Any]) -> Understood:
+    """The rows between each series' first and last target, with the covariates that these options of `fit` name."""
     feeds = [*options["futr_exog_list"], *options["hist_exog_list"]]
     if unknown := [column for column in options["trusted"] if column not in feeds]:
         raise ValueError(f"--trusted names {unknown}, which are not in --future or --past. Add them there too.")
-    return read_history(files, list(dict.fromkeys([*feeds, *options["stat_exog_list"]])), reading)
+    columns = list(dict.fromkeys([*feeds, *options["stat_exog_list"]]))
+    return _with_targets(read_files(files, reading, Request(columns)), reading)
 
 
 def named_as_fitted(df: pd.DataFrame, guard: FeedGuard) -> pd.DataFrame:

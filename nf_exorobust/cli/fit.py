@@ -9,8 +9,10 @@ from typer import Option
 from nf_exorobust.cli import options as shared
 from nf_exorobust.cli.options import fit_options, split_levels, split_names
 from nf_exorobust.cli.output import working
+from nf_exorobust.cli.reading_options import Given, reads_files
 
 
+@reads_files
 def fit(
     files: shared.Files,
     target: shared.Target,
@@ -31,28 +33,37 @@ def fit(
     level: shared.Level = "80",
     seed: shared.Seed = 1,
     freq: shared.Freq = None,
-    time: shared.Time = None,
-    ids: shared.Id = None,
-    dayfirst: shared.DayFirst = None,
-    decimal: shared.Decimal = None,
-    timezone: shared.Timezone = None,
-    encoding: shared.Encoding = None,
     as_json: shared.Json = False,
+    *,
+    reading: Given,
 ) -> None:
     """Train a model on a file, calibrate a guard and save both."""
     options = fit_options(future, past, static, trusted, model, limits, freq)
     options |= {"holidays": holidays, "loss": loss, "level": split_levels(level), "fast": fast, "seed": seed}
     options |= {"input_size": input_size, "val_size": val_size, "max_steps": max_steps}
+    with working("", as_json):
+        from nf_exorobust.cli.files import read_for_training
+        from nf_exorobust.cli.summary import summary_lines
+        from nf_exorobust.data.files import Reading
+        from nf_exorobust.data.files.summary import summarise
+        from nf_exorobust.data.guard_file import check_destination
+
+        check_destination(out)
+        as_read = Reading(split_names(target), **reading)
+        understood = read_for_training(files, as_read, options)
+        summary = summarise(understood, as_read, options["freq"])
+        if summary.problem:
+            raise ValueError(summary.problem)
+    if not as_json:
+        print(*summary_lines(summary), "", sep="\n", flush=True)
     with working("training", as_json) as progress:
-        from nf_exorobust.cli.files import Reading
         from nf_exorobust.cli.training import train
 
-        reading = Reading(split_names(target), time, split_names(ids) or None, dayfirst, decimal, timezone, encoding)
-        done = train(files, out, reading, {"h": h, "progress": progress, **options})
+        done = train(understood, out, as_read, {"h": h, "progress": progress, **options})
 
         from nf_exorobust.report.verdict import advice
     if as_json:
-        return print(json.dumps({"state": "healthy", **done}))
+        return print(json.dumps({"state": "healthy", **done, "understood": summary.as_document()}))
     print(f"Saved {done['model']} in {out}: {done['series']} series, {done['rows']:,} rows at freq {done['freq']}.")
     print(f"It reads {done['input_size']:,} rows of history, and was calibrated on the last {done['val_size']:,}.")
     holes = [f"Trained around {count:,} holes in {name}." for name, count in done["holes_filled"].items()]

@@ -6,40 +6,40 @@ from typing import Any
 
 import pandas as pd
 
-from nf_exorobust.cli.files import Reading, Wanted, load_guard, named_as_fitted
+from nf_exorobust.cli.files import Wanted, load_guard, named_as_fitted, print_warnings
+from nf_exorobust.cli.future import read_future
+from nf_exorobust.cli.reading_options import Given
 from nf_exorobust.data.bounds import Bounds
-from nf_exorobust.data.files import ONE_SERIES, read_files
-from nf_exorobust.data.grid import check_zone
+from nf_exorobust.data.files import Request, read_files
 
 DAYS_AHEAD = {"today": 0, "tomorrow": 1}
-EMPTY_FILE_BYTES = len("\ufeff\r\n".encode())
 
 
 def forecast_files(
     folder: Path,
     history: Sequence[Path],
     future: Path | None,
-    reading: Reading,
+    given: Given,
     level: list[float] | None,
     start: str | None,
     end: str | None,
     plot: Path | None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The guarded forecast and its status, with a picture of them at `plot`."""
-    reading, feeds, static = Wanted.by(folder, reading)
-    zone, spelling = check_zone(reading.timezone), reading.spelling()
-    options = ([*feeds, *static], reading.time_col, reading.id_col, spelling)
-    past = read_files(history, reading.target or [], *options, strict=False)
-    if future is not None and future.exists() and future.stat().st_size > EMPTY_FILE_BYTES:
-        ahead = read_files(future, [], *options, strict=False)
-        if (ahead["unique_id"] == ONE_SERIES).all():  # one set of feeds for every series
-            ahead = past[["unique_id"]].drop_duplicates().merge(ahead.drop(columns="unique_id"), how="cross")
-    else:
+    wanted = Wanted.by(folder, given)
+    reading, zone = wanted.reading, wanted.reading.timezone
+    request = Request([*wanted.feeds, *wanted.static], wanted.numeric, refuses_junk=False, refuses_frames=False)
+    understood = read_files(history, reading, request, wanted.spelling)
+    print_warnings(understood)
+    past, spelling = understood.frame, understood.spelling
+    fewest_rows = 0 if start or end else wanted.h - wanted.grid.rows_per_hour
+    ahead, damage = read_future(future, past["unique_id"], reading, request, spelling, fewest_rows)
+    if ahead is None:
         ahead = _running_feeds(past)
 
     guard = load_guard(folder)
     known = guard.calibration
-    if (start or end) and known.grid.within_a_day and spelling.found_offsets and not zone:
+    if (start or end) and known.grid.within_a_day and spelling.has_offsets and not zone:
         raise ValueError("The times have UTC offsets, so say in which zone the period is meant, with --timezone.")
     first, last = (_bound(text, zone, known.grid.counts_rows) for text in (start, end))
     if zone and known.grid.within_a_day:
@@ -49,11 +49,26 @@ def forecast_files(
         first, last = Bounds(first, last).in_zone(zone)
     frames = named_as_fitted(past, guard), named_as_fitted(ahead, guard)
     forecast, status = guard.predict(*frames, level, start=first, end=last)
+    cut_off = [f"{file.path}: Line {file.table.cut_at} is cut off." for file in understood.files if file.table.cut_at]
+    status = _with_broken_files(status, cut_off, damage)
     if plot:
         from nf_exorobust.report.one_forecast import Day, save_plot
 
         save_plot(Day(*frames, forecast, status, known.columns, known.main_model), plot)
     return forecast, status
+
+
+def _with_broken_files(status: pd.DataFrame, of_history: list[str], of_future: str | None) -> pd.DataFrame:
+    """The status, with a first row for each broken file. Those rows name no series."""
+    from nf_exorobust.serving.status import Row, Severity, as_table
+
+    broken = [(f"left out that line. {cause}", Severity.MINOR) for cause in of_history]
+    if of_future:
+        broken.append((f"forecast without it. {of_future}", Severity.MAJOR))
+    if not broken:
+        return status
+    rows = [Row("", "", "broken_file", action, severity=severity.value) for action, severity in broken]
+    return as_table([*rows, *map(Row._make, status.itertuples(index=False))], status.columns[0])
 
 
 def _running_feeds(past: pd.DataFrame) -> pd.DataFrame:

@@ -11,15 +11,9 @@ Html = Annotated[Path | None, Option(help="Write the report to this page.")]
 Csv = Annotated[Path | None, Option(help="Write the score rows to this file.")]
 Backend = Annotated[str, Option(help="ray, or local to run in this process.")]
 Files = Annotated[
-    list[Path], Argument(help="CSV or Parquet. Several are joined on series and time.", metavar="FILE...")
+    list[Path], Argument(help="CSV, a workbook or Parquet. Several are joined on series and time.", metavar="FILE...")
 ]
 Folder = Annotated[Path, Argument(help="The folder that fit wrote.", metavar="DIR")]
-Time = Annotated[str | None, Option("--time", help="The column of times, if it is not found.")]
-Id = Annotated[str | None, Option("--id", help="The columns that name the series, if they are not found.")]
-DayFirst = Annotated[bool | None, Option("--dayfirst/--monthfirst", help="How to read 01/02/2024.")]
-Decimal = Annotated[str | None, Option(help="The decimal mark: . or ,")]
-Timezone = Annotated[str | None, Option(help="The zone of local times, such as Europe/Berlin.")]
-Encoding = Annotated[str | None, Option(help="The text encoding, if not UTF-8.")]
 
 # Those of `fit`.
 Target = Annotated[str, Option(help="The column to forecast. Several make one series each.")]

@@ -13,6 +13,9 @@ FAILED, DEGRADED = 1, 3
 
 
 def records(table: Any) -> Any:
+    """The rows, for JSON. Times keep their zone, where pandas would give them in UTC."""
+    zoned = [name for name, kind in table.dtypes.items() if getattr(kind, "tz", None)]
+    table = table.assign(**{name: table[name].map(lambda time: time.isoformat(), na_action="ignore") for name in zoned})
     return json.loads(table.to_json(orient="records", date_format="iso", date_unit="s"))
 
 

@@ -10,19 +10,13 @@ import typer
 from typer import Argument, Option
 
 from nf_exorobust.cli.options import (
-    DayFirst,
-    Decimal,
-    Encoding,
     Folder,
-    Id,
     Json,
-    Time,
-    Timezone,
     keep_inputs,
     split_levels,
-    split_names,
 )
 from nf_exorobust.cli.output import DEGRADED, records, working
+from nf_exorobust.cli.reading_options import Given, reads_files
 
 PLOT_ENDINGS = (".png", ".svg", ".html")
 
@@ -36,6 +30,7 @@ class FailOn(StrEnum):
     NEVER = "never"
 
 
+@reads_files
 def predict(
     folder: Folder,
     history: Annotated[Path, Argument(help="The target and the feeds up to now.")],
@@ -49,13 +44,9 @@ def predict(
     end: Annotated[str | None, Option(help="The last time to forecast. A date includes its whole day.")] = None,
     fail_on: Annotated[FailOn, Option(help="The least severity that exits with 3.")] = FailOn.MINOR,
     level: Annotated[str | None, Option(help="Interval levels. Default: those of fit.")] = None,
-    time: Time = None,
-    ids: Id = None,
-    dayfirst: DayFirst = None,
-    decimal: Decimal = None,
-    timezone: Timezone = None,
-    encoding: Encoding = None,
     as_json: Json = False,
+    *,
+    reading: Given,
 ) -> None:
     """Write a guarded forecast and its status. Exits with 3 if anything had to be repaired."""
     if day and (start or end):
@@ -66,11 +57,9 @@ def predict(
     status = status or (out and out.with_name(f"{out.stem}.status.csv"))
     keep_inputs([out, status, plot], [*histories, future])
     with working("", as_json):
-        from nf_exorobust.cli.files import Reading
         from nf_exorobust.cli.forecasting import forecast_files
         from nf_exorobust.data.storage import csv_text, write_atomically
 
-        reading = Reading(None, time, split_names(ids) or None, dayfirst, decimal, timezone, encoding)
         forecast, problems = forecast_files(folder, histories, future, reading, levels, day or start, day or end, plot)
         for path, table in ((status, problems), (out, forecast)):
             if path:

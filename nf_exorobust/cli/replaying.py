@@ -1,16 +1,19 @@
 """What `exorobust backtest` does with its files. The slow imports wait until those are read."""
 
 import re
+import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from nf_exorobust.cli.files import Reading, read_for_training
+from nf_exorobust.cli.files import print_warnings, read_for_training
+from nf_exorobust.cli.future import read_future
 from nf_exorobust.cli.options import EpisodeText
 from nf_exorobust.data.bounds import Bounds
-from nf_exorobust.data.files import ONE_SERIES, read_files
+from nf_exorobust.data.files import Reading, Request, Understood
 from nf_exorobust.data.storage import csv_text, write_atomically
 
 if TYPE_CHECKING:
@@ -28,8 +31,10 @@ def replay_files(
     options: dict[str, Any],
 ) -> Results:
     """Call `backtest` with these `options`."""
-    df = read_for_training(files, reading, options)
-    issues = _read_issues(issued, reading, options["futr_exog_list"], df) if issued else None
+    history = read_for_training(files, reading, options)
+    print_warnings(history)
+    df = history.frame
+    issues = _read_issues(issued, reading, options["futr_exog_list"], history) if issued else None
 
     from nf_exorobust.evaluation import backtest
     from nf_exorobust.faults import Episode
@@ -43,20 +48,27 @@ def replay_files(
     return backtest(df, issued=issues, episodes=lasting, timezone=reading.timezone, name=files[0].stem, **options)
 
 
-def _read_issues(paths: Sequence[Path], reading: Reading, feeds: list[str], df: pd.DataFrame) -> pd.DataFrame:
+def _read_issues(paths: Sequence[Path], reading: Reading, feeds: list[str], history: Understood) -> pd.DataFrame:
     """Each file is a future file of `predict`. A folder stands for the files in it."""
     files = [file for path in paths for file in (sorted(path.glob("[!.]*")) if path.is_dir() else [path])]
     if not files:
         raise ValueError(f"--issued names {list(map(str, paths))}, which hold no files.")
+    df = history.frame
+    numeric = [name for name in feeds if df[name].dtype.kind == "f"]
+    request = Request(feeds, numeric, refuses_junk=False, refuses_frames=False)
+    reading = replace(reading, events=history.events, categories=[name for name in feeds if name not in numeric])
     issues = []
     for file in files:
         if (found := ISSUE_TIME.search(file.name)) is None:
             raise ValueError(f"The name of {file} must say when it was issued, as 2024-11-04T09-30.csv does.")
         cutoff = Bounds("{} {}:{}".format(*found.groups()), None).in_zone(reading.timezone).start
-        rows = read_files(file, [], feeds, reading.time_col, reading.id_col, reading.spelling(), strict=False)
-        if (rows["unique_id"] == ONE_SERIES).all():  # one set of feeds for every series
-            rows = df[["unique_id"]].drop_duplicates().merge(rows.drop(columns="unique_id"), how="cross")
+        rows, damage = read_future(file, df["unique_id"], reading, request, history.spelling)
+        if rows is None:  # as on the day, an earlier issue has to do
+            print(f"Note: {damage or f'{file} is empty.'}", file=sys.stderr)
+            continue
         issues.append(rows.assign(cutoff=cutoff.tz_convert(None) if reading.timezone else cutoff))
+    if not issues:
+        raise ValueError(f"None of the files in --issued can be read. The first is {files[0]}.")
     return pd.concat(issues)
 
 

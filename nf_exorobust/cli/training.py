@@ -1,22 +1,18 @@
 """What `exorobust fit` does with its files."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nf_exorobust.cli.files import Reading, read_for_training
-from nf_exorobust.data.guard_file import check_destination
+from nf_exorobust.data.files import Reading, Understood
+from nf_exorobust.fitting import fit
 
 
-def train(files: Sequence[Path], out: Path, reading: Reading, options: dict[str, Any]) -> dict[str, Any]:
-    """Call `fit` with these `options`, and save the guard. Returns a summary."""
-    check_destination(out)
-    df = read_for_training(files, reading, options)
-
-    from nf_exorobust.fitting import fit  # slow, so not before the files are read
-
-    guard = fit(df, timezone=reading.timezone, **options)
-    guard.metadata["reading"] = vars(reading)
+def train(understood: Understood, out: Path, reading: Reading, options: dict[str, Any]) -> dict[str, Any]:
+    """Call `fit` with these `options`, and save the guard with the way that its files were read. Returns a summary."""
+    guard = fit(understood.frame, timezone=reading.timezone, **options)
+    guard.metadata["reading"] = vars(replace(reading, events=understood.events))
+    guard.metadata["spelling"] = vars(replace(understood.spelling, has_offsets=None))
     guard.save(out)
 
     known, chosen = guard.calibration, guard.metadata["fit"]

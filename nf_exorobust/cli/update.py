@@ -6,31 +6,29 @@ from typing import Annotated
 
 from typer import Option
 
-from nf_exorobust.cli.options import DayFirst, Decimal, Encoding, Files, Folder, Id, Json, Time, Timezone, split_names
+from nf_exorobust.cli.options import Files, Folder, Json
 from nf_exorobust.cli.output import working
+from nf_exorobust.cli.reading_options import Given, reads_files
 
 
+@reads_files
 def update(
     folder: Folder,
     files: Files,
     out: Annotated[Path | None, Option(help="The folder to save the new guard in. Default: DIR itself.")] = None,
-    time: Time = None,
-    ids: Id = None,
-    dayfirst: DayFirst = None,
-    decimal: Decimal = None,
-    timezone: Timezone = None,
-    encoding: Encoding = None,
     as_json: Json = False,
+    *,
+    reading: Given,
 ) -> None:
     """Take new rows into a saved guard: fine-tune briefly and recalibrate. Give the history too."""
     out = out or folder
     with working("", as_json):
-        from nf_exorobust.cli.files import Reading, Wanted, load_guard, named_as_fitted, read_history
+        from nf_exorobust.cli.files import Wanted, load_guard, named_as_fitted
         from nf_exorobust.data.guard_file import check_destination
 
         check_destination(out)
-        wanted = Wanted.by(folder, Reading(None, time, split_names(ids) or None, dayfirst, decimal, timezone, encoding))
-        df = read_history(files, [*wanted.feeds, *wanted.static], wanted.reading)
+        wanted = Wanted.by(folder, reading)
+        df = wanted.read_history(files, [*wanted.feeds, *wanted.static])
         guard = load_guard(folder)
         guard = guard.update(named_as_fitted(df, guard))
         guard.save(out)

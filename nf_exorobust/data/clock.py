@@ -27,7 +27,8 @@ def instants(times: pd.Index) -> np.ndarray:
 
 def microseconds(times: pd.Index) -> np.ndarray:
     """Since 1970."""
-    return times.values.astype("datetime64[us]", copy=False).view(np.int64)
+    moments = times if times.tz is None else times.tz_convert(None)
+    return moments.to_numpy().astype("datetime64[us]", copy=False).view(np.int64)
 
 
 class Step(NamedTuple):

@@ -3,7 +3,10 @@
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 from pandas.tseries.frequencies import to_offset
+
+from nf_exorobust.data.steps import monthly_freq
 
 Freq = str | int
 KEYS = ["unique_id", "ds"]
@@ -13,10 +16,21 @@ MASK = "available_mask"
 def to_pandas(frame: Any, argument: str = "df") -> pd.DataFrame:
     """A pandas or polars frame as pandas."""
     if isinstance(frame, pd.DataFrame):
-        return frame
+        return _with_numpy_times(frame)
     if hasattr(frame, "to_pandas"):
         return frame.to_pandas()
     raise TypeError(f"{argument} must be a pandas or polars DataFrame, got {type(frame).__name__}.")
+
+
+def _with_numpy_times(frame: pd.DataFrame) -> pd.DataFrame:
+    """Arrow-backed times keep their zone where the rest of pandas does not look for it."""
+    times = [name for name, kind in frame.dtypes.items() if isinstance(kind, pd.ArrowDtype) and kind.kind == "M"]
+    if not times:
+        return frame
+    frame = frame.copy(deep=False)
+    for name in times:
+        frame[name] = pa.array(frame[name]).to_pandas(date_as_object=False).array
+    return frame
 
 
 def like(frame: pd.DataFrame, original: Any) -> Any:
@@ -25,7 +39,12 @@ def like(frame: pd.DataFrame, original: Any) -> Any:
         return frame
     import polars
 
-    return polars.from_pandas(frame)
+    converted = polars.from_pandas(frame)
+    dates = [name for name, kind in original.schema.items() if kind == polars.Date]
+    if dates:  # pandas has no type for them
+        times = [name for name, kind in converted.schema.items() if kind == polars.Datetime]
+        converted = converted.cast({name: polars.Date for name in times if name in dates or name not in original})
+    return converted
 
 
 def listed(names: Any) -> list[Any]:
@@ -54,19 +73,24 @@ def pandas_freq(freq: Any, times: pd.Series) -> Any:
 
 def infer_freq(df: pd.DataFrame, id_col: str = "unique_id", time_col: str = "ds") -> Freq:
     """The frequency of a long frame, which may have gaps."""
-    ordered = df[[id_col, time_col]].drop_duplicates().sort_values([id_col, time_col])
-    times = ordered[time_col]
-    steps = times.diff()[ordered[id_col].duplicated()]
+    keys = pd.DataFrame({"series": pd.factorize(df[id_col])[0], "time": df[time_col].array})
+    steps = _steps_within_series(keys)
+    if not (steps > steps * 0).all():  # sorting is most of the work, and most frames come sorted
+        steps = _steps_within_series(keys.drop_duplicates().sort_values(["series", "time"]))
+    times = keys["time"]
     if steps.empty:
         raise ValueError("No series has two rows, so the frequency is unknown. Give more rows.")
     step = steps.mode().iloc[0]
     if not isinstance(step, pd.Timedelta):
         return int(step)
-    if step >= pd.Timedelta(days=28) and (times.dt.is_month_start.all() or times.dt.is_month_end.all()):
-        month = pd.offsets.MonthBegin if times.dt.is_month_start.all() else pd.offsets.MonthEnd
-        return month(round(step.days / 30.4)).freqstr
+    if step > pd.Timedelta(weeks=1) and (monthly := monthly_freq(times, step)):
+        return monthly
     if step == pd.Timedelta(days=1) and len(steps) > 10 and (times.dt.day_of_week < 5).all():
         return "B"
     if step % pd.Timedelta(days=1) == pd.Timedelta(0):
         return pd.offsets.Day(step.days).freqstr
     return to_offset(step).freqstr
+
+
+def _steps_within_series(keys: pd.DataFrame) -> pd.Series:
+    return keys.groupby("series", sort=False)["time"].diff().dropna()

@@ -187,8 +187,13 @@ def read_static(ids: pd.Index, columns: Columns, tables: Sequence[pd.DataFrame |
     return static
 
 
-def place_whole_frame(df: pd.DataFrame, columns: Columns, grid: Grid) -> tuple[Roster, Readings]:
-    """The series and rows of a frame to train, calibrate or score on. A row off the grid is an error here."""
+def place_whole_frame(
+    df: pd.DataFrame, columns: Columns, grid: Grid, most_rows: int | None = None
+) -> tuple[Roster, Readings]:
+    """The series and rows of a frame to train, calibrate or score on. A row off the grid is an error here.
+
+    So is a grid of over `most_rows`, which by default is `MAX_GROWTH` times the frame's.
+    """
     readings, ids = read_rows(df, columns, grid, "df")
     if not len(readings):
         raise ValueError(f"df has no rows with a {columns.id} and a {columns.time}.")
@@ -196,16 +201,20 @@ def place_whole_frame(df: pd.DataFrame, columns: Columns, grid: Grid) -> tuple[R
     stray = readings.where(~readings.on_grid(shifts))
     if len(stray):
         when = readings.times[stray.rows[0]]
-        raise ValueError(f"{when} is not on the grid of freq={grid.freq!r}. Fix that row, or set freq.")
+        raise ValueError(
+            f"{when} is not on the grid of freq={grid.freq!r}. Fix that row, or set freq. If the rows are local days "
+            "written in UTC, read them with timezone (--timezone)."
+        )
     roster = Roster(ids, columns, grid, shifts, readings.times.dtype, np.empty((len(ids), 0)))
     extent = readings.extent(len(ids))
     sizes = extent.last - extent.first + 1
-    if sizes.sum() > MAX_GROWTH * len(readings) + GROWTH_ALLOWANCE:
+    if sizes.sum() > (most_rows or MAX_GROWTH * len(readings) + GROWTH_ALLOWANCE):
         longest = sizes.argmax()
         start, end = roster.times(longest, np.array([extent.first[longest], extent.last[longest]]))
         raise ValueError(
             f"Series {ids[longest]!r} runs from {start} to {end}, so at freq={grid.freq!r} fewer than 1 in "
-            f"{MAX_GROWTH} rows would be real. Check the frequency, and look for a mistyped date."
+            f"{MAX_GROWTH} rows would be real. Check the frequency, and look for a mistyped date. If an absent row "
+            "means a count of 0, set absent_is_zero (--absent-is-zero) in read_series or fill_holes."
         )
     return roster, readings
 

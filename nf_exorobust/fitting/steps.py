@@ -13,7 +13,8 @@ from nf_exorobust.data.columns import TARGET, Columns
 from nf_exorobust.data.frames import infer_freq, listed, pandas_freq, require_columns, to_pandas
 from nf_exorobust.data.grid import Grid, check_zone
 from nf_exorobust.data.holdout import Holdout, long_enough
-from nf_exorobust.data.panel import Panel, read_panel
+from nf_exorobust.data.holes import refuse_mostly_absent
+from nf_exorobust.data.panel import Panel, place_whole_frame, read_panel
 from nf_exorobust.data.readings import read_times
 from nf_exorobust.fitting.lookback import choose_lookback, context_size
 from nf_exorobust.fitting.muting import feeds_to_mute
@@ -191,6 +192,7 @@ def read_training_rows(
         df = df.assign(**{columns.time: read_times(df, columns, Grid("h", zone), "df")})
     freq = infer_freq(df.dropna(subset=keys[:2]), *keys[:2]) if freq is None else pandas_freq(freq, df[columns.time])
     grid = Grid.of(freq, zone).with_closures_of(pd.Index(df[columns.time].dropna()))
+    refuse_mostly_absent(*place_whole_frame(df, columns, grid), each_series=False)
     panel = read_panel(df, columns, grid, [static, df])
 
     is_real = np.concatenate([~np.isnan(values[TARGET]) for values in panel.real_rows()])
