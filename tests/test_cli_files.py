@@ -41,14 +41,17 @@ def test_inspect_says_what_fit_does_and_its_command_runs():
     assert [(column["type"], column["holes"]) for column in columns] == [("numbers", 0), ("events", 0), ("numbers", 1)]
 
     _, *command = shlex.split(printed.splitlines()[-1])
-    assert command[2:10] == ["--target", "sales", "--h", "7", "--future", "promo", "--past", "rain it's"]
+    assert command[2:12] == shlex.split("""--target sales --h 7 --future promo --past "rain it's" --trusted promo""")
     fitted = run(*command, "--max-steps", 2, "--fast").stdout
-    assert fitted.split("\nColumn")[0].replace("rain it's", "") == printed.split("\nColumn")[0]
+    assert fitted.split("\nColumn")[0] == printed.split("\nColumn")[0]
 
     Path("next.csv").write_text("Day;Promo\n" + "".join(f"0{day}.05.2024;\n" for day in range(1, 8)))
     document = json.loads(run("predict", "model", "my sales.csv", "next.csv", "--json", code=3).stdout)
     assert document["forecast"][0]["ds"] == "2024-05-01T00:00:00"
-    assert "promo" not in {row["feed"] for row in document["status"]}
+    assert [(row["feed"], row["problem"]) for row in document["status"]] == [("rain it's", "missing")]
+    Path("next.csv").write_text(Path("next.csv").read_text().replace("03.05.2024;", "03.05.2024;x"))
+    status = json.loads(run("predict", "model", "my sales.csv", "next.csv", "--json", code=3).stdout)["status"]
+    assert [(row["problem"], row["steps"]) for row in status if row["feed"] == "promo"] == [("missing", 1)]
 
 
 def test_inspect_reports_junk_and_times_that_fit_would_refuse():
@@ -109,3 +112,14 @@ def test_calendars_are_forecast_on_their_own_dates(times):
     run("fit", "data.csv", "--target", "y", "--h", 3, *FIT[-3:], "--timezone", "Europe/Berlin", "--out", "model")
     forecast = json.loads(run("predict", "model", "data.csv", "--json").stdout)["forecast"]
     assert [pd.Timestamp(row["ds"]) for row in forecast] == list(times[-3:])
+
+
+def test_a_future_for_one_series_is_not_given_to_the_others():
+    df = market(12, n_series=2).rename(columns={"unique_id": "shop"})
+    is_future = df["ds"] > df["ds"].max() - pd.Timedelta("6h")
+    df[~is_future].to_csv("history.csv", index=False, date_format="%d.%m.%Y %H:%M")
+    df[is_future][:6].drop(columns="y").to_csv("future.csv", index=False, date_format="%m/%d/%Y %H:%M")
+    run("fit", "history.csv", "--target", "y", "--future", "wind", "--h", 6, *FIT[-3:], "--dayfirst", "--out", "model")
+    command = ["predict", "model", "history.csv", "future.csv", "--json", "--time-format", "%m/%d/%Y"]
+    status = json.loads(run(*command, code=3).stdout)["status"]
+    assert [(row["unique_id"], row["problem"]) for row in status] == [("market_1", "missing")]

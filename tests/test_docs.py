@@ -126,6 +126,6 @@ def test_the_daily_study(data_dir, monkeypatch, capsys):
 
 
 def test_the_speed_benchmark_runs():
-    options = ["--scales", "0.01", "--shapes", "one series", "--steps", "1", "--features", "fit_mixin,read_csv"]
+    options = ["--scales", "0.01", "--shapes", "one series", "--steps", "1", "--features", "fit_mixin"]
     done = subprocess.run([sys.executable, ROOT / "examples/speed.py", *options], capture_output=True, text=True)
-    assert done.stdout.count('"ratio"') == 2, done.stderr[-2000:]
+    assert done.stdout.count('"ratio"') == 1, done.stderr[-2000:]

@@ -28,7 +28,13 @@ def forecast_files(
     """The guarded forecast and its status, with a picture of them at `plot`."""
     wanted = Wanted.by(folder, given)
     reading, zone = wanted.reading, wanted.reading.timezone
-    request = Request([*wanted.feeds, *wanted.static], wanted.numeric, refuses_junk=False, refuses_frames=False)
+    request = Request(
+        [*wanted.feeds, *wanted.static],
+        wanted.numeric,
+        refuses_junk=False,
+        refuses_odd_tables=False,
+        shares_options=True,
+    )
     understood = read_files(history, reading, request, wanted.spelling)
     print_warnings(understood)
     past, spelling = understood.frame, understood.spelling

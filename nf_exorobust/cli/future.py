@@ -24,7 +24,7 @@ def read_future(
     if path is None or not path.exists() or (path.is_file() and path.stat().st_size <= EMPTY_FILE_BYTES):
         return Future(None)
     try:
-        understood = read_files(path, reading.without_target(), request._replace(shares_options=True), known)
+        understood = read_files(path, reading.without_target(), request, known)
     except Question:
         raise
     except (ValueError, OSError) as error:

@@ -20,7 +20,7 @@ def _options(
     dayfirst: Annotated[bool | None, Option("--dayfirst/--monthfirst", help="How to read 01/02/2024.")] = None,
     time_format: Annotated[str | None, Option(help="Such as %y-%m-%d, or unix, excel or counter.")] = None,
     decimal: Annotated[str | None, Option(help="The decimal mark: . or ,")] = None,
-    no_value: Annotated[str | None, Option(help="More words for no value, and the numbers that mean it.")] = None,
+    no_value: Annotated[str | None, Option(help="Words and numbers that mean no value.")] = None,
     categories: Annotated[str | None, Option(help="Columns of labels, even where those are numbers.")] = None,
     events: Annotated[str | None, Option(help="The columns in which a blank means none. '' for no such.")] = None,
     repeats: Annotated[str | None, Option(help="Merge rows that share a time: first, last, mean or sum.")] = None,

@@ -55,7 +55,7 @@ def _read_issues(paths: Sequence[Path], reading: Reading, feeds: list[str], hist
         raise ValueError(f"--issued names {list(map(str, paths))}, which hold no files.")
     df = history.frame
     numeric = [name for name in feeds if df[name].dtype.kind == "f"]
-    request = Request(feeds, numeric, refuses_junk=False, refuses_frames=False)
+    request = Request(feeds, numeric, refuses_junk=False, refuses_odd_tables=False, shares_options=True)
     reading = replace(reading, events=history.events, categories=[name for name in feeds if name not in numeric])
     issues = []
     for file in files:

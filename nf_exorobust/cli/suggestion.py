@@ -13,6 +13,7 @@ from nf_exorobust.data.grid import Grid
 
 TARGET_WORDS = ("y", "target", "sales", "demand", "volume", "units", "quantity", "rentals", "price", "load", "value")
 CODE_WORDS = frozenset({"id", "code", "year", "month", "day", "hour", "lat", "lon", "latitude", "longitude", "qn"})
+CODE_WORDS |= {"time", "date", "interval", "period"}
 MOST_COVARIATES, MOST_LABELS = 8, 50
 USUAL_HORIZON, LONGEST_HORIZON, HORIZONS_IN_A_SERIES = 12, 96, 10
 
@@ -27,7 +28,7 @@ def fit_command(understood: Understood, summary: Summary, targets: list[str], gi
     if target is None or summary.steps is None:
         return None
 
-    roles: dict[str, list[str]] = {"--future": [], "--past": [], "--static": []}
+    roles: dict[str, list[str]] = {"--future": [], "--past": [], "--static": [], "--trusted": []}
     is_ahead = frame["ds"] > frame["ds"][frame[target].notna()].max()
     covariates = [name for name in usable if name != target and _could_help(frame[name])]
     for name in covariates[:MOST_COVARIATES]:
@@ -38,6 +39,8 @@ def fit_command(understood: Understood, summary: Summary, targets: list[str], gi
         else:
             role = "--past"
         roles[role].append(_short_name(name, headers))
+        if role == "--future" and name in understood.events:  # a week without any is no broken feed
+            roles["--trusted"].append(_short_name(name, headers))
 
     words = ["exorobust", "fit", *(_as_path(file.path) for file in summary.files)]
     words += ["--target", ",".join(targets) or _short_name(target, headers), "--h", str(_horizon(summary))]

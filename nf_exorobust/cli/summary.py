@@ -45,7 +45,9 @@ def _table(columns: list[ColumnSummary]) -> list[str]:
     rows = [("Column", "Type", "Holes", "Values"), *shown]
     width = max(len(name) for name, *_ in rows)
     lines = [f"{name:<{width}}  {kind:<7}  {holes:>9}  {values}" for name, kind, holes, values in rows]
-    return lines + [f"and {len(columns) - COLUMNS_SHOWN:,} more"] * (len(columns) > COLUMNS_SHOWN)
+    if len(columns) > COLUMNS_SHOWN:
+        lines.append(f"and {len(columns) - COLUMNS_SHOWN:,} more")
+    return lines
 
 
 def _printable(line: str) -> str:

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pandas.tseries.frequencies import to_offset
 
-from nf_exorobust.data.steps import monthly_freq
+from nf_exorobust.data.steps import DAYS_IN_A_MONTH, all_at_the_clock_of, monthly_freq
 
 Freq = str | int
 KEYS = ["unique_id", "ds"]
@@ -90,6 +91,23 @@ def infer_freq(df: pd.DataFrame, id_col: str = "unique_id", time_col: str = "ds"
     if step % pd.Timedelta(days=1) == pd.Timedelta(0):
         return pd.offsets.Day(step.days).freqstr
     return to_offset(step).freqstr
+
+
+def finest_freq(times: pd.Series) -> Freq:
+    """The longest step on which all these times lie. Sparse days are days, however far apart most of them are."""
+    distinct = pd.Index(times.unique()).sort_values()
+    if len(distinct) < 2:
+        raise ValueError("There is only one time, so the frequency is unknown. Give more rows.")
+    if not isinstance(distinct, pd.DatetimeIndex):
+        return int(np.gcd.reduce(np.diff(distinct)))
+    months = np.diff(12 * distinct.year + distinct.month)
+    if months.all() and (monthly := monthly_freq(times, np.gcd.reduce(months) * pd.Timedelta(days=DAYS_IN_A_MONTH))):
+        return monthly
+    wall = distinct.tz_localize(None)
+    is_daily = all_at_the_clock_of(wall, wall.to_numpy()[0])
+    steps = (wall if is_daily else distinct).diff()[1:].to_numpy()
+    step = pd.Timedelta(np.gcd.reduce(steps.astype(np.int64)).astype(steps.dtype))
+    return pd.offsets.Day(step.days).freqstr if is_daily else to_offset(step).freqstr
 
 
 def _steps_within_series(keys: pd.DataFrame) -> pd.Series:

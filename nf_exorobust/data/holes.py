@@ -1,14 +1,24 @@
 """Make history with holes fit for training."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from nf_exorobust.data.columns import Columns
 from nf_exorobust.data.filling import from_the_past
-from nf_exorobust.data.frames import KEYS, MASK, Freq, infer_freq, like, pandas_freq, require_columns, to_pandas
+from nf_exorobust.data.frames import (
+    KEYS,
+    MASK,
+    Freq,
+    finest_freq,
+    infer_freq,
+    like,
+    pandas_freq,
+    require_columns,
+    to_pandas,
+)
 from nf_exorobust.data.grid import Grid
 from nf_exorobust.data.panel import place_whole_frame
 from nf_exorobust.data.readings import Extent, Readings, read_times
@@ -79,42 +89,40 @@ def refuse_mostly_absent(roster: Roster, readings: Readings, each_series: bool =
     )
 
 
-def with_absent_rows_as_zero(df: pd.DataFrame, freq: Freq | None = None) -> pd.DataFrame:
-    """`df` with a target of 0 at every absent time, from each series' first row to the last target of any series."""
-    calendar = df[["ds"]].drop_duplicates().assign(unique_id="all")
-    step = _finest_freq(calendar) if freq is None else pandas_freq(freq, df["ds"])
-    grid = Grid.of(step).with_closures_of(pd.Index(calendar["ds"]))
+def with_absent_rows_as_zero(
+    df: pd.DataFrame, freq: Freq | None = None, targets: Sequence[str] = ("y",), carried: Sequence[str] = ()
+) -> pd.DataFrame:
+    """`df` with `targets` of 0 at every absent time, from each series' first row to the last target of any series.
+
+    On those rows, the columns `carried` keep their last value.
+    """
+    calendar = df["ds"].drop_duplicates()
+    step = finest_freq(calendar) if freq is None else pandas_freq(freq, df["ds"])
+    grid = Grid.of(step).with_closures_of(pd.Index(calendar))
     roster, readings = place_whole_frame(df, Columns(), grid, most_rows=MOST_ROWS_WITH_ZEROS)
     _refuse_lone_time(readings)
     first, last = readings.extent(len(roster.ids))
-    end = readings.position[df["y"].notna().to_numpy()[readings.rows]].max(initial=first.min())
+    has_target = df[list(targets)].notna().any(axis=1).to_numpy()[readings.rows]
+    end = readings.position[has_target].max(initial=first.min())
     extent = Extent(first, np.maximum(last, end))
     if (extent.last - extent.first + 1).sum() > MOST_ROWS_WITH_ZEROS:
         raise ValueError(f"With its absent rows, the table would have over {MOST_ROWS_WITH_ZEROS:,}. Split it.")
-    out, series, is_absent = _every_row(df, roster, readings, extent)
-    is_due = np.arange(len(out)) - np.searchsorted(series, series) + first[series] <= end
-    out["y"] = out["y"].mask(is_absent & is_due, 0)
+    whole = _every_row(df, roster, readings, extent)
+    out, is_zero = whole.frame, whole.is_new & (whole.position <= end)
+    for name in targets:
+        out[name] = out[name].mask(is_zero, 0)
+    for name in carried:
+        out[name] = out[name].mask(is_zero, out[name].groupby(whole.series).ffill())
     if MASK in out:
-        out[MASK] = out[MASK].mask(is_absent & is_due, 1)
+        out[MASK] = out[MASK].mask(is_zero, 1)
     return out
-
-
-def _finest_freq(calendar: pd.DataFrame) -> Freq:
-    """Sparse days are days, however far apart most of them are."""
-    freq, times = infer_freq(calendar), calendar["ds"].sort_values()
-    if not isinstance(freq, int) and freq[-1] not in "Dhns":
-        return freq
-    wall = times if isinstance(freq, int) or not freq.endswith("D") else times.dt.tz_localize(None)
-    steps = wall.diff().dropna().to_numpy()
-    common = np.gcd.reduce(steps.astype(np.int64)).astype(steps.dtype)
-    return infer_freq(pd.DataFrame({"unique_id": 0, "ds": [wall.iloc[0], wall.iloc[0] + common]}))
 
 
 def _refuse_lone_time(readings: Readings) -> None:
     """One mistyped year would add years of zeros to every series."""
     positions = np.unique(readings.position)
     gaps = np.diff(positions)
-    if gaps.max() > max(FEW_ABSENT_ROWS, gaps.sum() / 2) and len(gaps) > FEW_ABSENT_ROWS:
+    if len(gaps) > FEW_ABSENT_ROWS and gaps.max() > max(FEW_ABSENT_ROWS, gaps.sum() / 2):
         when = readings.times[readings.rows[readings.position == positions[gaps.argmax()]][0]]
         raise ValueError(f"No series has a row for most of the time, after {when}. Look for a mistyped date.")
 
@@ -122,33 +130,39 @@ def _refuse_lone_time(readings: Readings) -> None:
 def fill_on_grid(df: pd.DataFrame, grid: Grid) -> pd.DataFrame:
     """`fill_holes`, on a given grid."""
     roster, readings = place_whole_frame(df, Columns(), grid)
-    out, series, _ = _every_row(df, roster, readings, readings.extent(len(roster.ids)))
-    out = out.replace([np.inf, -np.inf], np.nan)
+    whole = _every_row(df, roster, readings, readings.extent(len(roster.ids)))
+    out = whole.frame.replace([np.inf, -np.inf], np.nan)
     if out["y"].isna().any() or MASK in out:
         was_available = out[MASK].fillna(0.0) if MASK in out else 1.0
         out[MASK] = out["y"].notna() * was_available
     period = grid.seasons[0] if grid.seasons else 1
     for name in out.columns[out.isna().any()]:
-        source = _rows_to_copy(out[name].notna().to_numpy(), series, period)
+        source = _rows_to_copy(out[name].notna().to_numpy(), whole.series, period)
         if len(empty := out["unique_id"][np.isnan(source)].unique()):
             raise ValueError(f"{name!r} has no value at all for series {list(empty[:5])}. Leave out one or the other.")
         out[name] = out[name].array.take(source.astype(np.int64))
     return out
 
 
-def _every_row(
-    df: pd.DataFrame, roster: Roster, readings: Readings, extent: Extent
-) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-    """`df` sorted, with an empty row at each absent time; the series of each row; and which rows are new."""
+class EveryRow(NamedTuple):
+    """A frame with an empty row at each absent time, and for each row its series, its position and if it is new."""
+
+    frame: pd.DataFrame
+    series: np.ndarray
+    position: np.ndarray
+    is_new: np.ndarray
+
+
+def _every_row(df: pd.DataFrame, roster: Roster, readings: Readings, extent: Extent) -> EveryRow:
     sizes = extent.last - extent.first + 1
     row_of_position_zero = np.cumsum(sizes) - sizes - extent.first
     series = np.repeat(np.arange(len(sizes)), sizes)
     source = np.full(len(series), -1)
     source[row_of_position_zero[readings.series] + readings.position] = readings.rows
-    out = df.drop(columns=KEYS).reset_index(drop=True).reindex(source).reset_index(drop=True)
-    out.insert(0, "unique_id", roster.ids[series])
-    out.insert(1, "ds", roster.times(series, np.arange(len(series)) - row_of_position_zero[series]))
-    return out, series, source < 0
+    position = np.arange(len(series)) - row_of_position_zero[series]
+    keys = pd.DataFrame({"unique_id": roster.ids[series], "ds": roster.times(series, position)})
+    values = df.drop(columns=KEYS).reset_index(drop=True).reindex(source).reset_index(drop=True)
+    return EveryRow(pd.concat([keys, values], axis=1), series, position, is_new=source < 0)
 
 
 def _rows_to_copy(known: np.ndarray, series: np.ndarray, period: int) -> np.ndarray:

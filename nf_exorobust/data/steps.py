@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 
 DAY = np.timedelta64(1, "D")
+HOUR = np.timedelta64(1, "h")
+MOSTLY_EVEN = 0.5  # see `evenness`
 SHORTEST_MONTH, DAYS_IN_A_MONTH = 28 * DAY, 30.44
 
 

@@ -19,7 +19,7 @@ _DATE_STARTS = (
     r"\d{1,4}[./-]\d{1,2}[./-]\d{2,4},",  # 14.01.2031, 05:00
     r"\d{4}[/-]\d{1,2}$|\d{1,2}[/-]\d{4}$|[01]\d\.(?:19|20)\d\d$",  # 2031-01
     r"\d{4}[ -]?[WwQqMm]\d|[Qq]\d[ /-]?\d{4}$",  # 2031-W01, Q1 2031
-    r"\d{8}[T _:]\d|\d{10}:\d\d$",  # 20310114 05:00
+    r"\d{8},?[T _:]\d|\d{10}:\d\d$",  # 20310114 05:00
     r"\d{4}[\u5e74\ub144]",  # the Chinese, Japanese and Korean sign for a year
 )
 _NAMED_MONTH = rf"(?:\d{{1,4}}(?:st|nd|rd|th|\.)?[ /-]?(?:de )?)?({_MONTH})(?:[ /,-]*(?:de )?\d|$)"
@@ -51,11 +51,15 @@ def month_number(word: str) -> int | None:
     return found[0] if len(found) == 1 and len(word) >= _SHORTEST_MONTH else None
 
 
+def has_digit(cell: str) -> bool:
+    return any(map(str.isdigit, cell))
+
+
 def looks_like_date(cell: str) -> bool:
     """Whether a cell starts as a date does. Dates that are one whole number do not."""
     if _NUMERIC_DATE.match(cell):
         return True
-    if not any(map(str.isdigit, cell)):
+    if not has_digit(cell):
         return False
     return any((found := pattern.match(cell)) and month_number(found[1]) for pattern in _DATE_WITH_A_NAME)
 

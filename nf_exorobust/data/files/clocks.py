@@ -6,19 +6,21 @@ import pandas as pd
 
 from nf_exorobust.data.files.cells import Distinct, extract
 from nf_exorobust.data.files.messages import cell_at
+from nf_exorobust.data.steps import DAY
 
-CLOCK = r"\d{1,2}(?:[:h]\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp]\.?[Mm]\.?)?| ?[AaPp][Mm])"
-MIDNIGHT = pd.Timedelta(0)
-DAY = pd.Timedelta(days=1)
-LARGEST_OFFSET = 14  # hours
+_HALF_OF_DAY = "[ \u202f]?[AaPp][.]?[Mm][.]?"
+CLOCK = rf"\d{{1,2}}(?:[:h]\d\d(?::\d\d(?:[.,]\d+)?)?(?:{_HALF_OF_DAY})?|{_HALF_OF_DAY})"
+SIGNED_HOURS = "[+\u2212-] ?[0-9]{1,2}(?:[.]5|:?[0-9]{2})?"
+LARGEST_OFFSET = pd.Timedelta(hours=14)
+SECONDS_IN_A_DAY = 24 * 3600
 # Hours ahead of UTC. Names that several places share, such as CST and IST, are left to `timezone`.
 ZONE_NAMES = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2}
 ZONE_NAMES |= {"EET": 2, "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
 ZONE_NAMES |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 
-_CLOCK_PARTS = re.compile(r"(\d+)(?:[:h](\d\d))?(?::(\d\d(?:[.,]\d+)?))? ?([ap])?")
-_OFFSET = re.compile(r"(?:UTC|GMT)? ?([+-])(\d\d?)(?::?(\d\d))?", re.IGNORECASE)
-_ZONE = r"(?:(?:UTC|GMT) ?)?[+-]\d\d?(?::?\d\d)?|[A-Z]{1,4}|Uhr|h"
+_CLOCK_PARTS = re.compile(r"(\d+)(?:[:h](\d\d))?(?::(\d\d(?:[.,]\d+)?))?\s?([ap])?")
+_OFFSET = re.compile(rf"(?:UTC|GMT)? ?({SIGNED_HOURS})", re.IGNORECASE)
+_ZONE = rf"(?:(?:UTC|GMT) ?{SIGNED_HOURS})|[+-]\d\d?(?::?\d\d)?|[A-Z]{{1,4}}|Uhr|h"
 _END_OF_RANGE = r" ?(?:-|\x{2013}|/|to|bis) ?(?:\pL+,? )?\d.*"
 _AFTER_THE_CLOCK = rf"^(?P<matched> ?[(\[]?(?P<zone>{_ZONE})?[)\]]?\*?(?: [A-Z]{{3,4}})?(?:{_END_OF_RANGE})?)$"
 
@@ -41,16 +43,20 @@ def _seconds(cell: str) -> float | None:
             return None
         hour = hour % 12 + 12 * (half == "p")
     seconds = 3600 * hour + 60 * minute + second
-    return seconds if minute < 60 and second < 60 and seconds <= DAY.total_seconds() else None
+    return seconds if minute < 60 and second < 60 and seconds <= SECONDS_IN_A_DAY else None
 
 
 def offset_of(zone: str) -> pd.Timedelta | None:
     """How far "+01:00", "UTC+1" or "CET" is ahead of UTC."""
-    if found := _OFFSET.fullmatch(zone):
-        size = pd.Timedelta(hours=int(found[2]), minutes=int(found[3] or 0))
-        return None if int(found[2]) > LARGEST_OFFSET else size if found[1] == "+" else -size
-    hours = ZONE_NAMES.get(zone.strip().upper())
-    return None if hours is None else pd.Timedelta(hours=hours)
+    if (found := _OFFSET.fullmatch(zone)) is None:
+        hours = ZONE_NAMES.get(zone.strip().upper())
+        return None if hours is None else pd.Timedelta(hours=hours)
+    sign, digits = found[1][0], re.sub(r"\D", "", found[1].replace(".5", "30"))
+    hours, minutes = divmod(int(digits), 100) if len(digits) > 2 else (int(digits), 0)
+    size = pd.Timedelta(hours=hours, minutes=minutes)
+    if size > LARGEST_OFFSET:
+        return None
+    return size if sign == "+" else -size
 
 
 def read_offsets(tails: pd.Series, clocks: pd.Series, written: pd.Series) -> pd.Series | None:

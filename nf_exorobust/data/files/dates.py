@@ -15,7 +15,7 @@ from nf_exorobust.data.steps import evenness
 
 YEARS = range(1700, 2260)
 EVEN = 0.9  # of the steps between dates, for a reading to count as regular
-TIE = 0.01
+TIE = 0.01  # in evenness
 CLOSER = 2  # times, in the span of its dates, for a reading to be the likelier one
 ORDERS = {3: ("ymd", "dmy", "mdy"), 2: ("ym", "my"), 1: ("y",)}  # by the number of fields
 ISO_WEEK = "%G-W%V-%u"
@@ -58,9 +58,11 @@ def read_dates(cells: pd.Series, reading: Reading, known: Spelling) -> Dates:
     text = pd.Series([date for _, date in plain], written.index)
     if is_weekly:
         text = text.str.replace(r"^(\d{4})[/-]?(\d\d)$", r"\1-W\2-1", regex=True)
-    formats = [one for one in _formats_for(sample_of(text)) if _suits(one, reading.dayfirst)]
-    readings = {one: _parse(text, one) for one in formats}
+    formats = _formats_for(sample_of(text))
+    readings = {one: _parse(text, one) for one in formats if _suits(one, reading.dayfirst)}
     fitting = {one: days for one, days in readings.items() if days.notna().all()}
+    if not fitting and known.date_format in formats and (days := _parse(text, known.date_format)).notna().all():
+        fitting = {known.date_format: days}  # as before, so `dayfirst` was set for another file
     if not fitting:
         raise _no_date(written, readings, reading.dayfirst)
     fitting = _on_their_weekdays(fitting, np.array([weekday for weekday, _ in plain]), written)
@@ -196,6 +198,21 @@ def _only_reading(fitting: dict[str, pd.Series], written: pd.Series) -> str:
     return first
 
 
+class _Spread(NamedTuple):
+    """How the dates lie under the best of some readings."""
+
+    span: pd.Timedelta
+    evenness: float
+
+    @classmethod
+    def of(cls, readings: dict[str, pd.Series]) -> _Spread:
+        return cls(min(days.max() - days.min() for days in readings.values()), max(map(evenness, readings.values())))
+
+    @property
+    def is_even(self) -> bool:
+        return self.evenness >= EVEN
+
+
 def _with_the_year_placed(fitting: dict[str, pd.Series], order_is_given: bool) -> dict[str, pd.Series]:
     """Nearly any date with a short year also reads backwards, but then its rows scatter over the decades.
 
@@ -205,10 +222,13 @@ def _with_the_year_placed(fitting: dict[str, pd.Series], order_is_given: bool) -
     year_last = {one: days for one, days in fitting.items() if one not in year_first}
     if not year_first or not year_last:
         return fitting
-    first_span, last_span = (min(days.max() - days.min() for days in way.values()) for way in (year_first, year_last))
-    first_evenness, last_evenness = (max(map(evenness, way.values())) for way in (year_first, year_last))
-    if last_evenness < EVEN <= first_evenness:
-        return year_first if not order_is_given else fitting
-    is_closer = last_span <= first_span if order_is_given else CLOSER * last_span < first_span
-    is_only_even_one = first_evenness < EVEN <= last_evenness
-    return year_last if is_only_even_one or (is_closer and first_evenness < max(EVEN, last_evenness + TIE)) else fitting
+    first, last = _Spread.of(year_first), _Spread.of(year_last)
+    if last.is_even and not first.is_even:
+        return year_last
+    if first.is_even and not last.is_even:
+        return fitting if order_is_given else year_first
+    if first.is_even and first.evenness > last.evenness + TIE:
+        return fitting
+    if order_is_given:
+        return year_last if last.span <= first.span else fitting
+    return year_last if CLOSER * last.span < first.span else fitting

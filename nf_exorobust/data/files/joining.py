@@ -7,16 +7,16 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
-from nf_exorobust.data.files.layouts import PANEL_REPEATS, suggested_id_columns
+from nf_exorobust.data.files.layouts import STRAY_REPEATS, suggested_id_columns
 from nf_exorobust.data.files.messages import Note, Question, lines_named
 from nf_exorobust.data.files.names import find_columns
 from nf_exorobust.data.files.one_file import ONE_SERIES, OneFile
 from nf_exorobust.data.files.options import WAYS_TO_MERGE, Reading
-from nf_exorobust.data.files.zones import SET_TIMEZONE
+from nf_exorobust.data.files.zones import MONTHS_OF_CLOCK_CHANGES, SET_TIMEZONE
 from nf_exorobust.data.frames import KEYS
 
 SET_REPEATS = f"set repeats (--repeats) to {', '.join(WAYS_TO_MERGE[:-1])} or {WAYS_TO_MERGE[-1]}"
-MONTHS_OF_LONG_DAYS, LATEST_CLOCK_CHANGE = (3, 4, 9, 10, 11), 4  # April and March in the south; hours
+LATEST_CLOCK_CHANGE = 4  # the hour
 
 
 def is_in_order(frame: pd.DataFrame) -> bool:
@@ -74,14 +74,15 @@ def _about_repeats(frame: pd.DataFrame, is_repeat: np.ndarray, file: OneFile, re
     problem = f"Lines {lines[0]} and {lines[1]} have different values for {when}."
     if _is_clock_change(frame["ds"][is_repeat]) and file.axis.times.offset is None and not reading.timezone:
         return Question(f"{problem} That is an hour which local time has twice. {SET_TIMEZONE}.")
-    if is_repeat.mean() <= PANEL_REPEATS / 5:
+    if is_repeat.mean() <= STRAY_REPEATS:
         check = "Check timezone (--timezone), remove" if reading.timezone else "Remove"
         return Question(f"{problem} {check} one, or {SET_REPEATS}.")
     others = file.table.cells.drop(columns=[*file.axis.columns, *find_columns(reading.targets, file.table.cells)])
     if names := suggested_id_columns(others, written, file.id_columns):
         option = shlex.quote(",".join(names))
         return Question(
-            f"{problem} If each {' and '.join(names)} is a series, set id_col (--id {option}). Else {SET_REPEATS}."
+            f"{problem} If each {' and '.join(names)} is a series, set id_col (--id {option}). "
+            f"If it is part of the time, add it to time_col (--time). Else {SET_REPEATS}."
         )
     return Question(
         f"{problem} Name the columns of the series with id_col (--id), or all those of the time with time_col "
@@ -94,22 +95,25 @@ def _is_clock_change(times: pd.Series) -> bool:
     if times.dtype.kind != "M" or not (times != times.dt.normalize()).any():
         return False
     is_once_a_year = times.dt.normalize().nunique() == times.dt.year.nunique()
-    is_likely = times.dt.month.isin(MONTHS_OF_LONG_DAYS) & (times.dt.hour <= LATEST_CLOCK_CHANGE)
+    is_likely = times.dt.month.isin(MONTHS_OF_CLOCK_CHANGES) & (times.dt.hour <= LATEST_CLOCK_CHANGE)
     return bool(is_likely.mean() > 0.5 and (is_once_a_year or is_likely.mean() < 1))
 
 
-def joined(frames: Sequence[pd.DataFrame], reading: Reading, strict: bool) -> pd.DataFrame:
-    """Files with the same columns are periods of one table. The tables are joined on series and time."""
-    if len(frames) == 1:
-        return frames[0]
+def as_tables(frames: Sequence[pd.DataFrame], reading: Reading, strict: bool) -> list[pd.DataFrame]:
+    """Files with the same columns are periods of one table."""
     tables: dict[frozenset[str], list[pd.DataFrame]] = {}
     for frame in frames:
         tables.setdefault(frozenset(frame.columns), []).append(frame)
-    return in_order(reduce(_side_by_side, (_end_to_end(periods, reading, strict) for periods in tables.values())))
+    return [periods[0] if len(periods) == 1 else _end_to_end(periods, reading, strict) for periods in tables.values()]
+
+
+def joined(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """On series and time."""
+    return tables[0] if len(tables) == 1 else in_order(reduce(_side_by_side, tables))
 
 
 def _end_to_end(periods: list[pd.DataFrame], reading: Reading, strict: bool) -> pd.DataFrame:
-    frame = pd.concat(periods, ignore_index=True).drop_duplicates()
+    frame = in_order(pd.concat(periods, ignore_index=True).drop_duplicates())  # downloads often overlap
     if reading.repeats:
         return _merged(frame, reading)
     if strict and (is_repeat := frame.duplicated(KEYS)).any():

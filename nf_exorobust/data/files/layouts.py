@@ -1,28 +1,22 @@
 """How a table lays out its series and variables."""
 
-import re
 from collections.abc import Sequence
 from functools import reduce
 from itertools import combinations
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from nf_exorobust.data.files.cells import as_text, looks_like_date, looks_like_number, month_number, most, sample_of
-from nf_exorobust.data.files.header import DATES_IN_A_HEADER
-from nf_exorobust.data.files.messages import Note
+from nf_exorobust.data.files.cells import as_text, looks_like_number, most, sample_of
 from nf_exorobust.data.files.names import find_column, matching, need_column, plain_name
-from nf_exorobust.data.files.time_parts import Part, part_named
 from nf_exorobust.data.frames import listed
 
 ID_NAMES = ("uniqueid", "seriesid", "series", "itemid", "id")
-VALUE, VALUE_NAMES = "value", ("value", "values", "data", "obsvalue", "wert", "valeur", "valor")
+VALUE_NAMES = ("value", "values", "data", "obsvalue", "wert", "valeur", "valor")
 MOST_VARIABLES = 1000
 PANEL_REPEATS = 0.25  # the share of repeated times above which a table holds several series
+STRAY_REPEATS = 0.05  # the share that daylight saving and slips can explain
 MOST_ID_COLUMNS, MOST_ID_CANDIDATES = 3, 8
-FEWEST_HOURS_ACROSS = 23
-_HOUR_HEADER = re.compile(r"(?:h|he|hr|hour)?[ _]?(\d\d?(?::\d\d)?)")
 
 
 class Stack(NamedTuple):
@@ -32,42 +26,19 @@ class Stack(NamedTuple):
     values: str
 
 
-def unfolded(cells: pd.DataFrame, wanted: Sequence[str]) -> tuple[pd.DataFrame, list[Note]]:
-    """A table whose headers are months, hours or dates, with a row for each cell. Others stay as they are."""
-    if len(cells.columns) < DATES_IN_A_HEADER:
-        return cells, []
-    months = {name: str(number) for name in cells if (number := month_number(name))}
-    hours = {name: found[1] for name in cells if (found := _HOUR_HEADER.fullmatch(name))}
-    dates = {name: name.upper() for name in cells if looks_like_date(name)}
-    has_year = any(part_named(name) is Part.YEAR for name in cells)
-    if len(set(months.values())) == len(months) == 12 and has_year:
-        part, across = "month", months
-    elif len(hours) >= FEWEST_HOURS_ACROSS and max(int(hour.split(":")[0]) for hour in hours.values()) <= 25:
-        part, across = "hour", hours
-    elif len(dates) >= DATES_IN_A_HEADER:
-        part, across = "date", dates
-    else:
-        return cells, []
-    if any(matching(name, across) for name in wanted):  # numbered series, not hours
-        return cells, []
-    kept = cells.drop(columns=[*across, part, VALUE], errors="ignore")
-    rows = kept.iloc[np.repeat(np.arange(len(cells)), len(across))]
-    values = cells[list(across)].apply(as_text).to_numpy().ravel()
-    long = rows.assign(**{part: np.tile(list(across.values()), len(cells)), VALUE: values}).astype({VALUE: "str"})
-    is_spare_hour = (long[part] == "25") & (long[VALUE] == "")
-    return long[~is_spare_hour.to_numpy()], [Note(f"Each {part} has a column. Their cells are the column {VALUE!r}.")]
+def named_id_columns(cells: pd.DataFrame, given: str | Sequence[str] | None, earlier: Sequence[str]) -> list[str]:
+    """The columns that the user names, or those of an `earlier` file, or one whose header says so."""
+    if given:
+        return [need_column(name, cells.columns) for name in listed(given)]
+    if earlier and all(name in cells for name in earlier):
+        return list(earlier)
+    named = [name for wanted in ID_NAMES for name in cells if plain_name(name) == wanted]
+    return [name for name in named if not is_row_number(cells[name])][:1]
 
 
-def named_id_columns(cells: pd.DataFrame, id_col: str | Sequence[str] | None) -> list[str]:
-    """The columns that the user names, or the one whose header says that it names the series."""
-    if id_col:
-        return [need_column(name, cells.columns) for name in listed(id_col)]
-    return [name for wanted in ID_NAMES for name in cells if plain_name(name) == wanted][:1]
-
-
-def is_row_number(cells: pd.DataFrame, name: str) -> bool:
-    """Whether a column called "id" numbers the rows."""
-    return name == "id" and len(cells) > 1 and cells[name].is_unique
+def is_row_number(cells: pd.Series) -> bool:
+    """Whether a column is called "id" and numbers the rows."""
+    return cells.name == "id" and len(cells) > 1 and cells.is_unique
 
 
 def holds_words(cells: pd.Series) -> bool:
@@ -90,11 +61,13 @@ def find_stack(cells: pd.DataFrame, wanted: Sequence[str]) -> Stack | None:
     return None
 
 
-def unstacked(keys: pd.DataFrame, variables: pd.Series, values: pd.Series) -> pd.DataFrame:
+def unstacked(keys: pd.DataFrame, variables: pd.Series, values: pd.Series, keep_copies: bool) -> pd.DataFrame:
     """A column for each variable. A time that one of them has twice gets two rows."""
     names = list(keys.columns)
     cells = keys.assign(variable=variables.array, value=values.array)
-    cells = cells[~cells.duplicated().to_numpy()].rename_axis("line").reset_index()
+    if not keep_copies:
+        cells = cells[~cells.duplicated().to_numpy()]
+    cells = cells.rename_axis("line").reset_index()
     cells["copy"] = cells.groupby([*names, "variable"]).cumcount()
     wide = cells.pivot(index=[*names, "copy"], columns="variable", values="value")[cells["variable"].unique()]
     lines = cells.groupby([*names, "copy"])["line"].min().reindex(wide.index)
@@ -130,7 +103,7 @@ def suggested_id_columns(cells: pd.DataFrame, times: pd.Series, known: list[str]
 def _tell_apart(columns: pd.DataFrame, times: pd.Series) -> bool:
     """Whether few rows share their time and these cells. Some may, in the hour that comes twice."""
     keys = columns.set_axis(range(columns.shape[1]), axis=1).assign(time=times.array)
-    return bool(keys.duplicated().mean() < PANEL_REPEATS / 5)
+    return bool(keys.duplicated().mean() < STRAY_REPEATS)
 
 
 def series_names(cells: pd.DataFrame, id_columns: Sequence[str]) -> pd.Series:

@@ -15,7 +15,7 @@ class Question(ValueError):
 
 
 class Note(NamedTuple):
-    """Something that was done to a file. Python callers are warned of those that cost or changed a value."""
+    """Something that was done to a file. Python callers are warned if it dropped or changed values unasked."""
 
     text: str
     warns: bool = False

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from nf_exorobust.data.steps import SHORTEST_MONTH, monthly_freq, usual_step
+from nf_exorobust.data.steps import SHORTEST_MONTH, monthly_freq
 
 WANDERING = 6  # days
 MONTH_END = 31
@@ -17,7 +17,7 @@ def common_day(days: pd.Series, known: int | None) -> int | None:
         return None
     if known is not None:
         return known
-    step = usual_step(distinct)
+    step = distinct.sort_values().diff().median()
     is_whole_weeks = distinct.dt.day_of_week.nunique() == 1 and distinct.sort_values().diff().nunique() == 1
     if len(distinct) < FEWEST_MONTHS or step < SHORTEST_MONTH or is_whole_weeks or monthly_freq(distinct, step):
         return None

@@ -7,9 +7,11 @@ from functools import lru_cache
 
 # Words are in lower case and without accents, as `words_of` gives them.
 DATE_WORDS = frozenset({"date", "datetime", "timestamp", "datum", "fecha", "dato", "dt"})
-TIME_WORDS = DATE_WORDS | {"ds", "time", "stamp", "epoch", "unix", "zeit", "zeitstempel", "period", "month", "week"}
-START_WORDS = frozenset({"start", "begin", "beginning", "beginn", "anfang", "from", "von", "debut", "inicio", "desde"})
+PLAIN_TIME_NAMES = DATE_WORDS | {"ds", "time", "yyyymm", "yyyymmdd", "yyyymmddhh"}
+TIME_WORDS = PLAIN_TIME_NAMES | {"stamp", "epoch", "unix", "zeit", "zeitstempel", "period", "month", "week"}
+_START_WORD = re.compile(r"from|von|anfang|debut|inicio|desde|.*(start|begin).*")
 WEEK_WORDS = frozenset({"week", "wk", "woche", "kw", "semaine", "semana", "yearweek", "yyyyww"})
+YEAR_WORDS = frozenset({"year", "yr", "yyyy", "yy", "jahr", "annee", "ano", "anno", "jaar"})
 UTC_WORDS = frozenset({"utc", "gmt"})
 _NAMES_CACHED = 2**16
 
@@ -42,6 +44,12 @@ def says(header: str, words: frozenset[str]) -> bool:
     return not words.isdisjoint(words_of(header))
 
 
+def says_start(header: str) -> bool:
+    """Whether the header is that of the start of a range."""
+    return any(map(_START_WORD.fullmatch, words_of(header)))
+
+
+@lru_cache(_NAMES_CACHED)
 def plain_name(header: str) -> str:
     """Only the letters of a header, without its unit: "hourending" for "Hour_Ending (CST)"."""
     return re.sub(r"[\W_]", "", without_accents(without_unit(header)).lower())

@@ -14,6 +14,7 @@ from nf_exorobust.data.files.clocks import CLOCK, read_clocks
 from nf_exorobust.data.files.messages import Note, Question, cell_at
 from nf_exorobust.data.files.names import tidy
 from nf_exorobust.data.files.options import Reading, Spelling
+from nf_exorobust.data.files.table import Table
 from nf_exorobust.data.frames import listed
 
 NO_VALUE = ["", "-", "--", "---", "\u2013", "\u2014", ".", "..", "...", ":", "?", "*", "***", "\\n", "<na>"]
@@ -22,6 +23,8 @@ NO_VALUE += ["nd", "n/d", "n.d.", "nc", "n.c.", "s/d", "k.a.", "k. a.", "n.v.", 
 NO_VALUE += ["#n/a", "#na", "#nv", "#n/d", "#div/0!", "#value!", "#wert!", "#valeur!", "#ref!", "#num!", "#name?"]
 TRUTH = {"true": "1", "false": "0", "wahr": "1", "falsch": "0", "vrai": "1", "faux": "0"}
 MARKS = (".", ",")
+JUNK = np.inf  # not NaN, which in a column of events would mean "none"
+ACCOUNTING_ZEROS = ["$-", "\u00a3-", "\u20ac-", "-\u20ac"]
 
 _CURRENCY = r"(?:us|au|a|c|r|nz|hk)?[$\x{20ac}\x{a3}\x{a5}\x{20b9}\x{20a9}\x{20bd}]|eur|usd|gbp|chf|kr\.?|z\x{142}"
 _DRESSED_NUMBER = (
@@ -57,6 +60,7 @@ class _Figures(NamedTuple):
     unit: pd.Series
     is_empty: pd.Series
     fits: dict[str, pd.Series]  # by decimal mark
+    is_whole: np.ndarray  # False for a last cell that may be cut off
 
     @property
     def is_number(self) -> pd.Series:
@@ -65,46 +69,48 @@ class _Figures(NamedTuple):
     @property
     def marks(self) -> list[str]:
         """Those under which every number can be read."""
-        return [mark for mark in MARKS if self.fits[mark].equals(self.is_number)]
+        return [mark for mark in MARKS if (self.fits[mark] == self.is_number)[self.is_whole].all()]
 
 
-def read_values(
-    cells: pd.DataFrame, separator: str | None, roles: Roles, reading: Reading, known: Spelling, strict: bool
-) -> Values:
+def read_values(table: Table, roles: Roles, reading: Reading, known: Spelling, strict: bool) -> Values:
     """Floats for the columns that hold numbers, and text for the others.
 
-    A cell that is no number, among numbers, is an error if `strict`, and a missing value if not.
+    A cell that is no number, among numbers, is an error if `strict`, and `JUNK` if not.
     """
+    separator = table.separator
+    columns, pending, notes = _sorted(table, roles, reading, in_a_hurry=separator == "," and reading.decimal != ",")
+    if separator == "," and any(figures.marks == [","] for figures in pending.values()):  # 1.234 may then be 1234
+        columns, pending, notes = _sorted(table, roles, reading, in_a_hurry=False)
+    shown = {figures.marks[0] for figures in pending.values() if len(figures.marks) == 1}
+    decimal = next(iter(shown)) if len(shown) == 1 else None
+    for name, figures in pending.items():
+        mark = reading.decimal or _mark_of(figures, separator, decimal, known.decimal)
+        columns[name], note = _as_floats(figures, mark, strict, can_be_labels=name not in roles.numeric)
+        notes += note
+    with_junk = [name for name in pending if (columns[name] == JUNK).any()]
+    return Values({name: columns[name] for name in table.cells}, decimal, with_junk, notes)
+
+
+def _sorted(
+    table: Table, roles: Roles, reading: Reading, in_a_hurry: bool
+) -> tuple[dict[str, pd.Series], dict[str, _Figures], list[Note]]:
+    """The columns that are finished, and those that wait for a decimal mark. `in_a_hurry` assumes a point."""
     no_value = [*NO_VALUE, *map(tidy, listed(reading.no_value))]
+    doubtful_line = table.cells.index[-1] if table.ends_mid_line else None
     columns, pending, notes = {}, {}, []
-    for name, column in cells.items():
+    for name, column in table.cells.items():
         if name in roles.labels:
             columns[name] = _labels(column)
         elif column.dtype.kind in "fiub":
             columns[name] = pd.Series(column.to_numpy(float, na_value=np.nan), column.index)
-        elif separator == "," and reading.decimal != "," and (plain := _plain_numbers(column)) is not None:
+        elif in_a_hurry and (plain := _plain_numbers(column)) is not None:
             columns[name] = plain
-        elif _holds_numbers(figures := _figures(column, no_value)) or name in roles.numeric:
+        elif _holds_numbers(figures := _figures(column, no_value, doubtful_line)) or name in roles.numeric:
             pending[name] = figures
         else:
             columns[name], note = _other_column(column, figures)
             notes += note
-
-    shown = {figures.marks[0] for figures in pending.values() if len(figures.marks) == 1}
-    decimal = next(iter(shown)) if len(shown) == 1 else None
-    if decimal == "," == separator and not reading.decimal:  # then a point in a plain number may group thousands
-        are_plain = [name for name in columns if _plain_numbers(cells[name]) is not None and name not in roles.labels]
-        pending |= {name: _figures(cells[name], no_value) for name in are_plain}
-    for name, figures in pending.items():
-        mark = reading.decimal or _mark_of(figures, separator, decimal, known.decimal)
-        columns[name], note = _numbers(figures, mark, strict, can_be_labels=name not in roles.numeric)
-        notes += note
-    with_junk = [name for name, figures in pending.items() if _has_junk(figures, columns[name])]
-    return Values({name: columns[name] for name in cells}, decimal, with_junk, notes)
-
-
-def _has_junk(figures: _Figures, numbers: pd.Series) -> bool:
-    return bool(numbers.isna().sum() > figures.is_empty.to_numpy()[figures.distinct.codes].sum())
+    return columns, pending, notes
 
 
 def _labels(cells: pd.Series) -> pd.Series:
@@ -129,18 +135,18 @@ def _number_pattern(decimal: str) -> str:
     return rf"(({grouped}|\d+)({point}\d*)?|{point}\d+)(e[+-]?\d+)?|inf(inity)?"
 
 
-def _figures(cells: pd.Series, no_value: list[str]) -> _Figures:
+def _figures(cells: pd.Series, no_value: list[str], doubtful_line: int | None) -> _Figures:
     distinct = Distinct.of(as_text(cells))
     text = distinct.cells.str.lower()
     is_empty = text.isin(no_value)
     text = text.replace(TRUTH).str.replace(_SPACES_AND_APOSTROPHES, "", regex=True)
+    text = text.mask(text.isin(ACCOUNTING_ZEROS), "0")
     parts = extract(text.str.replace("[\u2212\u2013]", "-", regex=True), _DRESSED_NUMBER)
     signs = parts["sign"] + parts["inner_sign"] + parts["last_sign"] + parts["open"] + parts["close"]
     is_sound = ~is_empty & signs.isin(["", "+", "-", "()"])  # accountants put a negative number in brackets
     fits = {mark: parts["digits"].str.fullmatch(_number_pattern(mark)) & is_sound for mark in MARKS}
-    return _Figures(
-        distinct, parts["digits"], signs.isin(["-", "()"]), parts["before"] + parts["after"], is_empty, fits
-    )
+    is_negative, unit = signs.isin(["-", "()"]), parts["before"] + parts["after"]
+    return _Figures(distinct, parts["digits"], is_negative, unit, is_empty, fits, text.index != doubtful_line)
 
 
 def _holds_numbers(figures: _Figures) -> bool:
@@ -169,19 +175,19 @@ def _other_column(cells: pd.Series, figures: _Figures) -> tuple[pd.Series, list[
 
 def _mark_of(figures: _Figures, separator: str | None, in_this_file: str | None, in_earlier: str | None) -> str:
     """The decimal mark of one column."""
-    if len(figures.marks) < 2:
+    is_marked = figures.digits.str.contains("[.,]") & figures.fits["."] & figures.fits[","]
+    if len(figures.marks) < 2 or not is_marked.any():
         rows = np.bincount(figures.distinct.codes)
         return max(MARKS, key=lambda mark: rows[figures.fits[mark]].sum())
-    is_marked = figures.digits.str.contains("[.,]") & figures.is_number
     has_commas = figures.digits[is_marked].str.contains(",").any()
-    by_custom = "." if not is_marked.any() or (separator == "," and not has_commas) else None
+    by_custom = "." if separator == "," and not has_commas else None
     if (mark := in_this_file or by_custom or in_earlier) is None:
         where = cell_at(figures.distinct.cells, is_marked)
         raise Question(f"{where} could have a decimal or a thousands mark. Set decimal (--decimal).")
     return mark
 
 
-def _numbers(figures: _Figures, mark: str, strict: bool, can_be_labels: bool) -> tuple[pd.Series, list[Note]]:
+def _as_floats(figures: _Figures, mark: str, strict: bool, can_be_labels: bool) -> tuple[pd.Series, list[Note]]:
     written, fits, notes = figures.distinct.cells, figures.fits[mark], []
     if (is_junk := ~fits & ~figures.is_empty).any():
         problem = f"{cell_at(written, is_junk)} is not a number"
@@ -189,7 +195,8 @@ def _numbers(figures: _Figures, mark: str, strict: bool, can_be_labels: bool) ->
             problem += f" with the decimal mark {mark!r}. Fix that cell, or check decimal (--decimal)."
         else:
             problem += ". If it means no value, list it in no_value (--no-value)."
-            problem += " If the column holds labels, list that in categories (--categories)." * can_be_labels
+            if can_be_labels:
+                problem += " If the column holds labels, list that in categories (--categories)."
         if strict:
             raise ValueError(problem)
         notes.append(Note(problem, warns=True))
@@ -202,4 +209,5 @@ def _numbers(figures: _Figures, mark: str, strict: bool, can_be_labels: bool) ->
     group = "," if mark == "." else "."
     plain = figures.digits.where(fits).str.replace(group, "").str.replace(",", ".")
     sizes = pa.array(plain, pa.large_string()).cast(pa.float64()).to_numpy(zero_copy_only=False)
-    return figures.distinct.to_rows(pd.Series(np.where(figures.is_negative, -sizes, sizes))), notes
+    numbers = np.where(is_junk, JUNK, np.where(figures.is_negative, -sizes, sizes))
+    return figures.distinct.to_rows(pd.Series(numbers)), notes

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -65,6 +65,7 @@ class Sheet(NamedTuple):
     below: Callable[[int], Body]
     separator: str | None = None
     ends_mid_line: bool = False
+    has_quotes: bool = False
 
 
 def refuse_size(size: int) -> None:
@@ -163,7 +164,7 @@ def open_text(path: Path, reading: Reading) -> Sheet:
         width = max(widths, key=widths.__getitem__, default=len(head[line]))
         return _parse(pa.py_buffer(content)[start:], separator, width, first_line=line + 1)
 
-    return Sheet(head, below, separator, ends_mid_line=not content.endswith((b"\n", b"\r")))
+    return Sheet(head, below, separator, ends_mid_line=not content.endswith((b"\n", b"\r")), has_quotes=b'"' in content)
 
 
 def _unpacked(path: Path) -> bytes:
@@ -181,7 +182,7 @@ def _as_utf8(content: bytes, encoding: str | None) -> bytes:
     if encoding is None and content.isascii():  # saves two copies
         return content
     try:
-        return content.decode(encoding or "utf-8-sig").encode()
+        return content.decode(encoding or "utf-8").removeprefix("\ufeff").replace("\u00a0", " ").encode()
     except LookupError as error:
         raise ValueError(f"There is no encoding {encoding!r}. Use a name such as cp1252 or utf-16.") from error
     except UnicodeDecodeError as error:
@@ -193,12 +194,24 @@ def _as_utf8(content: bytes, encoding: str | None) -> bytes:
 
 
 def _separator_of(lines: list[str]) -> str:
-    """Judged on the lines with the most digits, since titles and footers have punctuation of their own."""
-    spread = [lines[place] for place in spread_over(len(lines))] if len(lines) == HEAD_LINES else lines
-    fullest = sorted(filter(str.strip, spread), key=lambda line: -sum(map(line.count, string.digits)))
-    count = np.clip(CHARACTERS_FOR_SEPARATOR // max(map(len, fullest), default=1), *LINES_FOR_SEPARATOR)
-    sample = [line.rstrip("\r\n") + "\n" for line in fullest[:count]]
-    dialect = clevercsv.Detector().detect("".join(sample), SEPARATORS)
+    """Judged on the lines with the most digits, and on the one above the first such, which is the likely header.
+
+    Titles and footers have punctuation of their own.
+    """
+    filled = [line.rstrip("\r\n") + "\n" for line in lines if line.strip()]
+    if not filled:
+        return SEPARATORS[0]
+
+    def digits(line: str) -> int:
+        return sum(map(line.count, string.digits))
+
+    spread = [filled[place] for place in spread_over(len(filled))] if len(lines) == HEAD_LINES else filled
+    fullest = sorted(spread, key=digits, reverse=True)
+    count = np.clip(CHARACTERS_FOR_SEPARATOR // len(fullest[0]), *LINES_FOR_SEPARATOR)
+    is_rich = (2 * digits(line) >= digits(fullest[0]) for line in filled)
+    first_of_values = next((place for place, pair in enumerate(pairwise(is_rich)) if all(pair)), 0)
+    sample = dict.fromkeys([filled[max(0, first_of_values - 1)], *fullest[:count]])
+    dialect = clevercsv.Detector().detect("".join(sample).replace("\0", ""), SEPARATORS)
     return (dialect and dialect.delimiter) or SEPARATORS[0]
 
 

@@ -59,6 +59,7 @@ class Spelling:
         date_format: Such as "%d/%m/%Y".
         decimal: The decimal mark.
         period_minutes: The length of a numbered period of the day.
+        id_columns: Those that name the series.
         within_a_day: Whether rows are less than a day apart.
         has_offsets: Whether such rows say how far they are from UTC.
         month_day: The day to which the uneven dates of monthly rows were moved. 31 is the month's end.
@@ -67,6 +68,7 @@ class Spelling:
     date_format: str | None = None
     decimal: str | None = None
     period_minutes: int | None = None
+    id_columns: Sequence[str] = ()
     within_a_day: bool | None = None
     has_offsets: bool | None = None
     month_day: int | None = None

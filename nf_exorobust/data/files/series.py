@@ -5,15 +5,18 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from nf_exorobust.data.files import zones
 from nf_exorobust.data.files.blanks import lists_events, with_no_event
-from nf_exorobust.data.files.joining import in_order, joined, without_repeats
+from nf_exorobust.data.files.joining import as_tables, in_order, joined, without_repeats
 from nf_exorobust.data.files.messages import Note, Question, cell_at, naming
 from nf_exorobust.data.files.months import MONTH_END, common_day, on_day
 from nf_exorobust.data.files.names import find_column, find_columns, matching
+from nf_exorobust.data.files.numbers import JUNK
 from nf_exorobust.data.files.one_file import ONE_SERIES, OneFile, Request, read_one_file
 from nf_exorobust.data.files.options import Reading, Spelling
 from nf_exorobust.data.frames import KEYS, listed
@@ -44,7 +47,8 @@ class Understood:
     @property
     def warnings(self) -> list[str]:
         """The notes about values that were dropped or changed."""
-        return [f"{file.path}: {note.text}" for file in self.files for note in file.notes if note.warns]
+        about_files = [f"{file.path}: {note.text}" for file in self.files for note in file.notes if note.warns]
+        return [*about_files, *(note.text for note in self.notes if note.warns)]
 
 
 def read_series(
@@ -87,7 +91,7 @@ def read_series(
         separator: The character between cells, if it is not found.
         header: The line that names the columns, counted from 1, if it is not found.
         time_format: A strptime format such as "%y-%m-%d", or "unix", "excel" or "counter", if it is not found.
-        no_value: More words for "no value", and the numbers that mean it. By default those are lone rows of nines.
+        no_value: Words and numbers that mean "no value". With numbers, or empty, lone rows of nines are kept.
         categories: Columns that hold labels, even where those are numbers.
         events: The columns in which a blank means "none", and not a hole. Found by default.
         repeats: How to merge rows that share a time: "first", "last", "mean", or "sum" of the target.
@@ -119,37 +123,60 @@ def read_series(
 
 def read_files(paths: Paths, reading: Reading, request: Request, known: Spelling | None = None) -> Understood:
     """`read_series`, with what was understood. `known` is what earlier files showed."""
-    known, files = known or Spelling(), []
-    paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    each = request._replace(shares_options=True) if len(paths) > 1 else request
+    files = _read_each([paths] if isinstance(paths, str | os.PathLike) else list(paths), reading, request, known)
+    _refuse_absent_columns(files, reading, request)
+    spelling = _with_common_clock(files, reading, files[-1].spelling)
+    frames, noted = [], []
+    for file in files:
+        with naming(file.path):
+            times, spelling, about_times = _frame_times(file, reading.timezone, spelling)
+            rows = file.frame(times, keep_copies=reading.repeats is not None)
+            frame, about_repeats = without_repeats(rows, file, reading, request.refuses_odd_tables)
+        frames.append(frame)
+        noted.append(replace(file, notes=[*file.notes, *about_times, *about_repeats]))
+
+    tables = as_tables(frames, reading, request.refuses_odd_tables)
+    notes: list[Note] = []
+    if reading.absent_is_zero:
+        tables, notes = _with_zeros(tables, reading)
+    frame = _as_long_frame(joined(tables), reading.targets, request.columns)
+    events = _event_columns(frame.drop(columns=["y"] if reading.targets else []), reading.events)
+    for name in events:
+        if frame[name].hasnans:
+            text = f"Took a blank in {name!r} for no event. If it is a hole, set events (--events)."
+            notes.append(Note(text, warns=reading.events is None))
+        frame[name] = with_no_event(frame[name])
+    if any(file.with_junk for file in files):
+        frame = frame.replace(JUNK, np.nan)
+    return Understood(frame, noted, spelling, events, notes)
+
+
+def _read_each(paths: Sequence[Any], reading: Reading, request: Request, known: Spelling | None) -> list[OneFile]:
+    if not paths:
+        raise ValueError("There are no rows in an empty list of files.")
+    if len(paths) > 1:
+        request = request._replace(shares_options=True)
+    files: list[OneFile] = []
     for path in map(Path, paths):
         if not path.exists():
             raise FileNotFoundError(f"There is no file {path}.")
         with naming(path):
-            files.append(read_one_file(path, reading, each, known))
-        known = files[-1].spelling
-    if not files:
-        raise ValueError("There are no rows in an empty list of files.")
-    _refuse_absent_columns(files, reading, request)
+            files.append(read_one_file(path, reading, request, files[-1].spelling if files else known or Spelling()))
+    return files
 
-    known = _with_common_clock(files, reading, known)
-    frames = []
-    for number, file in enumerate(files):
-        with naming(file.path):
-            times, known, about_times = _frame_times(file, reading.timezone, known)
-            frame, about_repeats = without_repeats(file.frame(times), file, reading, request.refuses_frames)
-        frames.append(frame)
-        files[number] = replace(file, notes=[*file.notes, *about_times, *about_repeats])
 
-    frame = _as_long_frame(joined(frames, reading, request.refuses_frames), reading.targets, request.columns)
-    events = _event_columns(frame, reading.events)
-    notes = [Note(f"Took a blank in {name!r} for no event. If it is a hole, set events (--events).") for name in events]
-    if reading.absent_is_zero and reading.targets:
-        rows, frame = len(frame), with_absent_rows_as_zero(frame)
-        notes.append(Note(f"Added {len(frame) - rows:,} absent rows, with a target of 0."))
-    for name in events:
-        frame[name] = with_no_event(frame[name])
-    return Understood(frame, files, known, events, notes)
+def _with_zeros(tables: list[pd.DataFrame], reading: Reading) -> tuple[list[pd.DataFrame], list[Note]]:
+    """Before the join, so that the other files' feeds reach the new rows. A table's own, such as a price, carry on."""
+    whole, added = [], 0
+    for table in tables:
+        if targets := find_columns(reading.targets, table.columns[len(KEYS) :]):
+            covariates = table.drop(columns=targets)
+            carried = covariates.columns.difference([*KEYS, *_event_columns(covariates, reading.events)])
+            whole.append(with_absent_rows_as_zero(table, targets=targets, carried=list(carried)))
+            added += len(whole[-1]) - len(table)
+        else:
+            whole.append(table)
+    return whole, [Note(f"Added {added:,} absent rows, with a target of 0.")] if added else []
 
 
 def _refuse_absent_columns(files: list[OneFile], reading: Reading, request: Request) -> None:
@@ -157,7 +184,7 @@ def _refuse_absent_columns(files: list[OneFile], reading: Reading, request: Requ
     headers = list(dict.fromkeys([*(name for file in files for name in file.table.cells), *variables]))
     values = [*dict.fromkeys([*(name for file in files for name in file.values), *variables])]
     needed = dict.fromkeys(reading.targets, values)
-    if request.refuses_frames:
+    if request.refuses_odd_tables:
         needed |= dict.fromkeys(request.columns or [], values)
         for names in (reading.time_col, reading.id_col, reading.categories, reading.events):
             needed = dict.fromkeys(listed(names), headers) | needed
@@ -180,6 +207,8 @@ def _with_common_clock(files: list[OneFile], reading: Reading, known: Spelling) 
         known = replace(known, within_a_day=any(times is None for times in days))
     if not known.within_a_day or reading.timezone:
         return known
+    if len({file.unused_offset for file in files} - {None}) > 1:
+        raise Question(f"The titles of the files state different offsets from UTC. {zones.SET_TIMEZONE}.")
     for file in files:
         times = file.axis.times
         if known.has_offsets not in (None, times.offset is not None):
@@ -239,7 +268,7 @@ def _as_long_frame(table: pd.DataFrame, targets: list[str], columns: Sequence[st
 
 
 def _event_columns(frame: pd.DataFrame, given: Sequence[str] | None) -> list[str]:
-    covariates = [name for name in frame.columns[len(KEYS) :] if name != "y"]
+    covariates = list(frame.columns[len(KEYS) :])
     if given is not None:
         return find_columns(listed(given), covariates)
     return [name for name in covariates if lists_events(frame[name])]

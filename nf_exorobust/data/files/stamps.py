@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,9 +24,9 @@ UNIX_SECONDS = (1e8, 5e9)  # 1973 to 2128
 EXCEL_DAYS, EXCEL_START = (20_000, 70_000), pd.Timestamp("1899-12-30")  # 1954 to 2091
 SHORTEST_UNNAMED_STEP = 60  # seconds. Large numbers that are closer together count rows.
 
-_DAY = r"(?:0[1-9]|[12]\d|3[01])"
-_MONTH = r"(?:1[89]|2[01])\d\d(?:0[1-9]|1[0-2])"
-_COMPACT = re.compile(rf"{_MONTH}(?:{_DAY}(?:(?:[01]\d|2[0-4])(?:[0-5]\d){{0,2}})?)?|[01]\d\.(?:19|20)\d\d")
+_YEAR, _MONTH, _DAY = r"(?:1[89]|2[01])\d\d", r"(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"
+_TIME_OF_DAY = r"(?:[01]\d|2[0-4])(?:[0-5]\d){0,2}"
+_COMPACT = re.compile(rf"{_YEAR}{_MONTH}(?:{_DAY}(?:{_TIME_OF_DAY})?)?|{_MONTH}\.{_YEAR}|{_YEAR}\.{_MONTH}")
 _COMPACT_WEEK = re.compile(r"(?:19|20)\d\d(?:[0-4]\d|5[0-3])")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?")
 _DATE_AND_CLOCK = rf"^(?P<date>.*?)(?:(?:T|,? +(?:- |at )?|[_:])(?P<clock>{CLOCK})(?P<tail>.*))?$"
@@ -40,11 +40,18 @@ _CLOCK_REWRITES = (
 )
 
 
-class Numbered(Enum):
-    """What a column of numbers counts, within each day."""
+class Numbering(NamedTuple):
+    """Rows that are numbered within their day, from 1.
 
-    HOURS = auto()  # 1 is the hour that ends at 01:00
-    PERIODS = auto()  # 1 is the period that starts at midnight
+    Attributes:
+        day: Each row's date.
+        end: How long after that midnight its hour or period ends.
+        period_minutes: The length of a period, which is stamped with its start. None for hours, which have their end.
+    """
+
+    day: pd.Series
+    end: pd.Series
+    period_minutes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -56,18 +63,14 @@ class Times:
         form: How they are spelt, in words or as a strptime format.
         offset: How far `written` is ahead of UTC, if the file says so.
         date_format: The part of `form` that is the date.
-        day: Each row's date, where its time is a numbered hour or period of that day.
-        numbered: Which of those.
-        period_minutes: The length of such an hour or period.
+        numbering: Set if the time of day is a numbered hour or period.
     """
 
     written: pd.Series
     form: str
     offset: pd.Series | pd.Timedelta | None = None
     date_format: str | None = None
-    day: pd.Series | None = None
-    numbered: Numbered | None = None
-    period_minutes: int | None = None
+    numbering: Numbering | None = None
 
     @property
     def counts_rows(self) -> bool:
@@ -92,8 +95,7 @@ def read_stamps(cells: pd.Series, reading: Reading, known: Spelling) -> Times:
     if time_format in (COUNTER, UNIX, EXCEL):
         return _from_numbers(text, time_format)
     if time_format and re.search("%[HI]", time_format):
-        offset = NO_OFFSET if "%z" in time_format else None
-        return Times(in_format(text, time_format), time_format, offset)
+        return _in_whole_format(text, time_format)
     return _from_text(text, reading, known)
 
 
@@ -142,6 +144,15 @@ def _iso(cells: pd.Series, example: str) -> Times:
         raise pa.ArrowInvalid("a mistyped year")
     form = "%Y-%m-%d" + _clock_format(example[len("2024-01-01") + 1 :])
     return Times(pd.Series(moments, cells.index, name=cells.name, copy=False), form, date_format="%Y-%m-%d")
+
+
+def _in_whole_format(text: pd.Series, time_format: str) -> Times:
+    times = in_format(text, time_format)
+    without_zone = re.sub(r" ?%[zZ]", "", time_format)
+    if without_zone == time_format:
+        return Times(times, time_format)
+    written = pd.to_datetime(text, format=without_zone, exact=False, errors="coerce").fillna(times)
+    return Times(written, time_format, offset=written - times)
 
 
 def _clock_format(example: str) -> str:

@@ -77,7 +77,8 @@ def summarise(understood: Understood, reading: Reading, freq: Freq | None = None
     except ValueError as error:
         steps, problem = None, str(error)
     is_utc = within_a_day and (reading.timezone or understood.spelling.has_offsets)
-    first, last = (_time_text(time) + " UTC" * bool(is_utc) for time in (frame["ds"].min(), frame["ds"].max()))
+    suffix = " UTC" if is_utc else ""
+    first, last = (_time_text(time) + suffix for time in (frame["ds"].min(), frame["ds"].max()))
     series = frame["unique_id"].unique()
     target_name = {"y": ", ".join(reading.targets)} if reading.targets else {}
     return Summary(

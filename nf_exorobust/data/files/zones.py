@@ -4,22 +4,22 @@ import numpy as np
 import pandas as pd
 
 from nf_exorobust.data.files.messages import Note, Question, cell_at, lines_named
-from nf_exorobust.data.files.stamps import Numbered, Times
-from nf_exorobust.data.steps import all_at_the_clock_of, usual_step
+from nf_exorobust.data.files.stamps import Numbering, Times
+from nf_exorobust.data.steps import DAY, HOUR, all_at_the_clock_of, usual_step
 
-DAY, HOUR = pd.Timedelta(days=1), pd.Timedelta(hours=1)
-SUNDAY, MONTHS_OF_CLOCK_CHANGES = 6, (3, 4, 9, 10)
+SUNDAY = 6
+MONTHS_OF_CLOCK_CHANGES = (3, 4, 9, 10, 11)
 SHUFFLED = (0.1, 0.9)  # the share of steps that go backwards
 SET_TIMEZONE = "Set timezone (--timezone), such as Europe/Berlin"
 
 
 def whole_days(times: Times, zone: str | None) -> pd.Series | None:
     """The times on a clock by which all rows have one time of day, as days and gas days do. None if there is none."""
-    if _share_one_clock(times.written):
+    if not times.has_clock:
         return times.written
-    if times.offset is not None and zone and _share_one_clock(local := on_the_wall(times, zone)):
-        return local
-    return None
+    if len(times.written) == 1:  # one time, at which any frequency could stand
+        return None
+    return next(filter(_share_one_clock, (on_the_wall(times, zone), times.written)), None)
 
 
 def on_the_wall(times: Times, zone: str | None) -> pd.Series:
@@ -33,85 +33,75 @@ def _share_one_clock(times: pd.Series) -> bool:
     return all_at_the_clock_of(times, times.to_numpy()[0])
 
 
-def to_utc(times: Times, series: np.ndarray, zone: str | None) -> tuple[pd.Series, list[Note]]:
+def to_utc(times: Times, tracks: np.ndarray, zone: str | None) -> tuple[pd.Series, list[Note]]:
     """Times within a day as UTC, or as written if no zone is known. NaT for a time that the clock skips.
 
-    `series` numbers the series of each row.
+    `tracks` numbers the rows that belong together, and so should have each time once.
     """
     if times.offset is not None:
         return times.written - times.offset, []
+    numbering = times.numbering
     if zone is None:
-        _refuse_changing_days(times)
+        if numbering is not None:
+            _refuse_changing_days(numbering)
         return times.written, []
-    if times.numbered is Numbered.PERIODS or _overflows(times).any():
-        return _counted(times, zone, must_fit=True), []
+    if numbering is not None and (numbering.period_minutes or (numbering.end > DAY).any()):
+        return _counted(times.written, numbering, zone, must_fit=True), []
 
-    utc = _localized(times.written, series, zone)
-    if not _oddities(utc, series):
+    utc = _localized(times.written, tracks, zone)
+    if not _oddities(utc, tracks):
         return utc, []
     # Rows that are stamped with their end meet the change of the clock one step later.
     step = usual_step(times.written)
-    readings = [utc, _localized(times.written - step, series, zone) + step]
-    if times.numbered is Numbered.HOURS:
-        readings.append(_counted(times, zone, must_fit=False))
-    utc = min(readings, key=lambda reading: _oddities(reading, series))
+    readings = [utc, _localized(times.written - step, tracks, zone) + step]
+    if numbering is not None:
+        readings.append(_counted(times.written, numbering, zone, must_fit=False))
+    utc = min(readings, key=lambda reading: _oddities(reading, tracks))
     if not (skipped := utc.isna()).any():
         return utc, []
     text = (
         f"Dropped {lines_named(utc.index[skipped])}: {times.written[skipped].iloc[0]} does not exist in {zone}. "
-        "If this file does not keep daylight saving, put its zone in the header, as in 'time (UTC+1)'."
+        "If this file does not keep daylight saving, write '(standard time)' in the header of its times."
     )
     return utc, [Note(text, warns=True)]
 
 
-def _oddities(utc: pd.Series, series: np.ndarray) -> int:
+def _oddities(utc: pd.Series, tracks: np.ndarray) -> int:
     """The rows that have no time, or that of another row."""
-    repeated = pd.DataFrame({"series": series, "time": utc.array}).duplicated().to_numpy()
+    repeated = pd.DataFrame({"series": tracks, "time": utc.array}).duplicated().to_numpy()
     return int((repeated | utc.isna().to_numpy()).sum())
 
 
-def _end_of_row(times: Times) -> pd.Series:
-    """How long after its midnight each numbered hour or period ends."""
-    length = pd.Timedelta(minutes=times.period_minutes or 0) if times.numbered is Numbered.PERIODS else pd.Timedelta(0)
-    return times.written - times.day + length
-
-
-def _overflows(times: Times) -> pd.Series:
-    return pd.Series(False) if times.numbered is None else _end_of_row(times) > DAY
-
-
-def _refuse_changing_days(times: Times) -> None:
+def _refuse_changing_days(numbering: Numbering) -> None:
     """Numbered periods run on through a change of the clock, so such a day needs its zone."""
-    if times.day is None:
-        return
-    day = times.day
-    day_length = _end_of_row(times).groupby(day.to_numpy()).transform("max")
+    day = numbering.day
+    day_length = numbering.end.groupby(day.to_numpy()).transform("max")
     may_change = (day.dt.day_of_week == SUNDAY) & day.dt.month.isin(MONTHS_OF_CLOCK_CHANGES) & (day < day.max())
     if (changes := (day_length > DAY) | (may_change & (day_length == DAY - HOUR))).any():
         hours = day_length[changes].iloc[0] / HOUR
         raise Question(f"{cell_at(day.dt.date, changes)} is a day of {hours:g} hours. {SET_TIMEZONE}.")
 
 
-def _counted(times: Times, zone: str, must_fit: bool) -> pd.Series:
+def _counted(written: pd.Series, numbering: Numbering, zone: str, must_fit: bool) -> pd.Series:
     """Each numbered hour or period, counted from its local midnight."""
 
     def midnight(days: pd.Series) -> pd.Series:
         first_pass = np.ones(len(days), dtype=bool)
         return days.dt.tz_localize(zone, ambiguous=first_pass, nonexistent="shift_forward").dt.tz_convert(None)
 
-    assert times.day is not None
-    start = midnight(times.day)
-    day_length = midnight(times.day + DAY) - start
-    is_beyond = _end_of_row(times) > day_length
+    start = midnight(numbering.day)
+    day_length = midnight(numbering.day + DAY) - start
+    is_beyond = numbering.end > day_length
     if must_fit and is_beyond.any():
+        where, hours = cell_at(numbering.day.dt.date, is_beyond), day_length[is_beyond].iloc[0] / HOUR
         raise ValueError(
-            f"{cell_at(times.day.dt.date, is_beyond)} has {day_length[is_beyond].iloc[0] / HOUR:g} hours in {zone}, "
-            "and this row lies beyond them. Check timezone (--timezone): Etc/GMT-1 is UTC+1 all year."
+            f"{where} has {hours:g} hours in {zone}, and this row lies beyond them. Check timezone (--timezone): "
+            "Etc/GMT-1 is UTC+1 all year."
         )
-    return (start + (times.written - times.day)).mask(is_beyond)
+    return (start + (written - numbering.day)).mask(is_beyond)
 
 
-def _localized(written: pd.Series, series: np.ndarray, zone: str) -> pd.Series:
+def _localized(written: pd.Series, tracks: np.ndarray, zone: str) -> pd.Series:
     """The order of the rows tells the two passes through a repeated hour apart."""
 
     def in_utc(times: pd.Series, first_pass: bool) -> pd.Series:
@@ -120,10 +110,10 @@ def _localized(written: pd.Series, series: np.ndarray, zone: str) -> pd.Series:
 
     earlier, later = in_utc(written, True), in_utc(written, False)
     twice = (earlier < later).to_numpy()
-    rows = pd.DataFrame({"series": series[twice], "time": written.array[twice]})
+    rows = pd.DataFrame({"series": tracks[twice], "time": written.array[twice]})
     if not rows.duplicated().any():
         return earlier
-    steps = written.groupby(series).diff().dropna()
+    steps = written.groupby(tracks).diff().dropna()
     backwards = (steps[steps != pd.Timedelta(0)] < pd.Timedelta(0)).mean()
     if SHUFFLED[0] < backwards < SHUFFLED[1]:
         where = cell_at(written, pd.Series(twice))

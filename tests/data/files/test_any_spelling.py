@@ -51,7 +51,7 @@ def known_frame(rng):
     return df, list(local) * len(names), freq
 
 
-def time_speller(rng, freq):
+def time_speller(rng, freq, has_a_whole_day):
     """The headers, a function from a time to their cells, and the options that tell the truth about them."""
     date = rng.choice(DATES)
     truth = {"time_format": date} if "%y" in date and "%b" not in date else {"dayfirst": not date.startswith("%m")}
@@ -78,8 +78,11 @@ def time_speller(rng, freq):
             (["local", "time_utc"], lambda time: [time.strftime(whole), time.tz_convert(None).strftime(whole)], truth),
             (["timestamp"], lambda time: [int(time.timestamp())], {}),
             (["stamp"], lambda time: [f"{time:%Y%m%d%H%M}"], {}),
-            (["date", "period"], lambda time: [time.strftime(date), (time - time.normalize()) // step + 1], truth),
         ]
+        if has_a_whole_day:
+            ways += [
+                (["date", "period"], lambda time: [time.strftime(date), (time - time.normalize()) // step + 1], truth)
+            ]
     return rng.choice(ways)
 
 
@@ -116,7 +119,7 @@ def write_case(seed):
     """A frame, its file, and the options that a user who knows the file would give."""
     rng = Random(seed)
     df, local, freq = known_frame(rng)
-    headers, spell_time, truth = time_speller(rng, freq)
+    headers, spell_time, truth = time_speller(rng, freq, has_a_whole_day=df["ds"].nunique() > 50)
     decimal = rng.choice(".,")
     spell_y, spell_x = number_speller(rng, decimal), number_speller(rng, decimal)
     has_ids = df["unique_id"].nunique() > 1
@@ -125,12 +128,15 @@ def write_case(seed):
         for time, name, y, x in zip(local, df["unique_id"], df["y"], df["x"], strict=True)
     ]
     header = [*headers, *["Region"] * has_ids, rng.choice(["y", "Y [MW]"]), " X"]
+    order = rng.choice([range(len(header)), [len(header) - 2, *range(len(header) - 2), len(header) - 1]])  # y first
+    values = [cell for row in rows for cell in row[-2:]]
+    header, *rows = ([row[column] for column in order] for row in (header, *rows))
     rows = rows[:: rng.choice([1, 1, -1])]
     if rng.random() < 0.2:
         rows.insert(rng.randrange(1, len(rows)), rng.choice([[], header]))
     units = [[""] * (len(header) - 2) + ["MW", "EUR/MWh"]] * (rng.random() < 0.2)
     titles, footer = rng.sample(TITLES, rng.choice([0, 0, 1, 3])), rng.sample(FOOTERS, rng.choice([0, 0, 1]))
-    has_commas = any("," in cell for row in rows for cell in row[-2:])
+    has_commas = any("," in cell for cell in values)
     separators = ",;\t|" if decimal == "." or has_commas else ";\t|"  # between commas, a bare 1.234 is a fraction
     return df, save(rng, [*titles, header, *units, *rows, *footer], separators), {**truth, "decimal": decimal}
 
@@ -152,4 +158,5 @@ def test_the_frame_or_a_refusal(batch):
         df, path, truth = write_case(seed)
         unaided += is_read(df, path, seed)
         aided += is_read(df, path, seed, **truth)
-    assert unaided >= 0.7 * CASES_IN_A_BATCH and aided >= 0.93 * CASES_IN_A_BATCH  # refusing everything would not do
+    assert unaided >= 0.7 * CASES_IN_A_BATCH  # refusing everything would not do
+    assert aided >= CASES_IN_A_BATCH - 1  # a title can outweigh a few rows, so that `separator` is asked for

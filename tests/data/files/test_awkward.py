@@ -61,6 +61,6 @@ def test_each_gives_one_regular_series(data_dir, name):
     times = list(pd.date_range(first, freq=freq, periods=count))
     assert list(df["ds"]) == list(fill_holes(df.assign(y=1))["ds"]) == times
     assert df.isna().sum().sum() == HOLES.get(name, 0)
-    assert bool(caught) == (name in ("cut_off", "sentinel", "skipped_hour"))
+    assert bool(caught) == (name in ("blank_events", "cut_off", "sentinel", "skipped_hour"))
     if name in LAST_ROWS:
         assert df.iloc[-1, 2:].tolist() == LAST_ROWS[name]

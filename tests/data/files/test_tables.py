@@ -229,6 +229,9 @@ def test_a_repeated_hour_keeps_its_order_in_a_file_that_runs_backwards():
         (CLEAN.replace("price", "cost"), "no column 'price'.*cost"),
         (CLEAN.replace("49000.0", "oops"), "Line 3, column 'load': 'oops'"),
         ("".join([*LINES[:3], "\n", "Total,5,6\n", *LINES[3:]]), "Line 5.*'Total' is not a date"),
+        (CLEAN.replace("49000.0", '"49000.0'), "Line 3 opens a quote"),
+        (CLEAN.replace("price,load", "price (a),price (b)"), "could mean any of"),
+        ("series,date,price\na,2024-01-01,1\n,2024-01-02,2\n", "Line 3 names no series"),
         ("".join(LINES[1:]), "Line 1 holds values"),
         (CLEAN.replace(",", " "), "separator"),
         ("<html><body>502 Bad Gateway</body></html>", "web page"),
@@ -268,3 +271,57 @@ def test_the_other_real_layouts(data_dir):
     assert stallion["unique_id"].nunique() == 350 and infer_freq(stallion) == "MS"
     m5 = read_series(data_dir / "panels/m5_sales_exog_small.csv")
     assert m5["sell_price"].isna().sum() == 1057 and fill_holes(m5).notna().all(axis=None)
+
+
+def test_the_header_and_separator_can_be_given():
+    text = "\ufeff" + CLEAN.replace(",", "^")
+    pd.testing.assert_frame_equal(read(text, separator="^", encoding="utf-8", time_col="date"), EXPECTED)
+    text = "".join(["date,price,note\n", *LINES])
+    pd.testing.assert_frame_equal(read(text, header=2), EXPECTED)
+
+
+def test_a_lone_column_of_decimal_commas_and_a_note_of_two_lines():
+    rows = "".join(f"2023.10.20 {hour:02}:00:00 +0200;6{hour},31\n" for hour in range(24))
+    assert read("When;price\n" + rows)["y"][0] == 60.31
+    assert len(read('date,price,note\n2024-01-01,1,"a, b\nc, d"\n2024-01-02,2,e\n')) == 2
+
+
+def test_rows_with_a_numeric_time_are_no_footer():
+    df = read(
+        "unique_id,price,ds\n" + "".join(f"a,{cell},2024010{n}\n" for n, cell in enumerate([1, 2, 3, ""], start=1))
+    )
+    assert df["ds"].dt.day.tolist() == [1, 2, 3, 4]
+    assert (
+        len(read("unique_id,ds,price\n" + "".join(f"{name},{n},1\n" for name in (1, 2, "x") for n in range(9)))) == 27
+    )
+
+
+def test_a_first_row_with_a_hole_is_no_row_of_units():
+    assert len(read("price,date,shop,note\n" + "".join(f"{n or ''},2024010{n + 1},a,\0b\n" for n in range(5)))) == 5
+
+
+def test_years_steps_and_a_spare_hour_across_the_header():
+    years = ",".join(map(str, range(2000, 2010)))
+    df = read(f"Source,ours\n\nCountry,{years}\nAruba,{years}\nIraq,,,,,,,,,,5\n", target="value")
+    assert df["y"][:10].tolist() == df["ds"].dt.year[:10].tolist() and df["y"][10:].count() == 1
+    steps = pd.DataFrame(np.eye(2, 9), pd.Index(["a", "b"], name="item_id"), [f"d_{n}" for n in range(1, 10)])
+    assert read(steps.to_csv(), target="value").query("y == 1")["ds"].tolist() == [1, 2]
+    hours = ",".join(f"Hour {name}" for name in [1, 2, "3A", "3B", *range(4, 25)])
+    days = f"2024-10-26,0,1,2,,{str(list(range(3, 24)))[1:-1]}\n2024-10-27,{str(list(range(24, 49)))[1:-1]}\n"
+    df = read(f"Day,{hours}\n{days}", target="value", timezone="Europe/Berlin")
+    assert df["y"].tolist() == list(range(49)) and (df["ds"].diff()[1:] == pd.Timedelta("1h")).all()
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        (CLEAN.replace("41.5", "1"), "Two of the files have different values"),
+        (CLEAN.replace("price", "wind"), "'load'.*more than one file"),
+        ("ds,wind\n1,5\n2,6\n", "counts its rows"),
+    ],
+)
+def test_files_that_do_not_join(other, message):
+    Path("a.csv").write_text(CLEAN)
+    Path("b.csv").write_text(other)
+    with pytest.raises(ValueError, match=message):
+        read_series(["a.csv", "b.csv"], "price")

@@ -3,6 +3,7 @@ import pytest
 from support import read
 
 from nf_exorobust import fill_holes, read_series
+from nf_exorobust.data.files import Question
 
 BERLIN, LONDON, CHICAGO = "Europe/Berlin", "Europe/London", "America/Chicago"
 HOURS = pd.date_range("2024-01-12", periods=60, freq="h")
@@ -77,6 +78,12 @@ SPELLINGS = [
     ("date,HE", HOURS + HOUR, lambda time: f"{time - HOUR:%Y-%m-%d},{(time - HOUR).hour + 1}"),
     ("date,hours", HOURS, lambda time: f"{time:%Y-%m-%d},{time:%H} - {time + HOUR:%H}"),
     ("date,time", HOURS, lambda time: f"{time:%Y-%m-%d},{100 * time.hour}"),
+    ("Date,Time", HOURS, "%F,%H.%M.%S"),
+    ("time", HOURS, lambda time: f"{time - 4 * HOUR:%m/%d/%Y %I %p} EDT".replace("AM", "a.m.").replace("PM", "p.m.")),
+    ("time (UTC + 5.5)", HOURS, lambda time: time + 5.5 * HOUR),
+    ("time UTC\u22125", HOURS, lambda time: time - 5 * HOUR),
+    ("INTERVALSTARTTIME_GMT,INTERVALENDTIME_GMT", HOURS, lambda time: f"{time},{time + HOUR}"),
+    ("Date", MONTHS, "%Y.%m"),
     ("ts", HOURS, lambda time: int(time.timestamp())),
     ("timestamp", HOURS, lambda time: int(time.timestamp()) * 1000),
     ("from,to", HOURS, lambda time: f"{time},{time + HOUR}"),
@@ -114,7 +121,7 @@ def test_a_counter_stays_a_counter(first):
 )
 def test_an_unclear_time_is_a_question_whose_option_works(header, times, pattern, option, setting):
     lines = table(header, spelt(times, pattern))
-    with pytest.raises(ValueError, match=rf"data.csv: Lines? \d.*({option}|id_col)"):
+    with pytest.raises(ValueError, match=rf"data.csv: Lines? \d.*{option}"):
         read(lines)
     assert_rows(read(lines, **{option: setting}), times)
 
@@ -225,3 +232,94 @@ def test_files_on_different_clocks_need_the_zone():
 def test_last_trading_days_are_month_ends():
     days = [day - pd.offsets.BDay(day.month == 3) for day in pd.date_range("2023-01-01", periods=18, freq="BME")]
     assert_rows(fill_holes(read(table("date", days))), pd.date_range("2023-01-01", periods=18, freq="ME"))
+
+
+@pytest.mark.parametrize(("first", "days_ahead"), [(1, 0), (6, 0), (23, 1)], ids=["a meter", "gas days", "EFA days"])
+def test_days_that_run_past_midnight_under_one_date(first, days_ahead):
+    times = HOURS + first * HOUR
+    cells = [f"{time + (24 * days_ahead - first) * HOUR:%F},{time:%R}" for time in times]
+    with pytest.warns(UserWarning, match=f"start at {first:02}:00 and run on"):
+        assert_rows(read(table("date,time", cells)), times)
+
+
+@pytest.mark.parametrize("cells", [["2024,11", "2024,12", "2024,1", "2025,2"], ["2024,51", "2024,52", "2024,1"]])
+def test_a_year_that_is_not_the_calendars_is_refused(cells):
+    with pytest.raises(ValueError, match="Line 4.*follows the end of that year"):
+        read(table("year,month" if cells[0].endswith("11") else "year,week", cells))
+
+
+SUMMER = pd.date_range("2024-07-01", periods=30, freq="h")
+
+
+@pytest.mark.parametrize("top", [["Date/Time (LST),y"], ["Hours are Central Standard Time", "time,y"]])
+def test_standard_time_all_year(top):
+    assert_rows(read([*top, *table("", SUMMER)[1:]], timezone=CHICAGO), SUMMER + 6 * HOUR)
+
+
+def test_a_winter_name_in_summer_is_the_wall_clock_and_says_so():
+    with pytest.warns(UserWarning, match="says CST.*standard time"):
+        assert_rows(read(table("Time (CST)", SUMMER), timezone=CHICAGO), SUMMER + 5 * HOUR)
+
+
+def test_a_title_does_not_speak_for_a_local_column():
+    lines = ["Times in UTC", *table("time,local_time", (f"{time},{time + 2 * HOUR}" for time in SUMMER))]
+    assert_rows(read(lines, time_col="local_time", timezone=BERLIN), SUMMER)
+
+
+def test_titles_with_different_offsets_need_the_zone():
+    read(["Times in UTC+1", *table("time", SUMMER + HOUR)], name="a.csv")
+    read(["Times in UTC+2", "time,x", *table("", SUMMER + 2 * HOUR)[1:]], None, name="b.csv")
+    with pytest.raises(Question, match="different offsets"):
+        read_series(["a.csv", "b.csv"])
+    assert list(read_series(["a.csv", "b.csv"], timezone=BERLIN)["ds"]) == list(SUMMER)
+
+
+@pytest.mark.parametrize("zone", ["%z", " %Z"])
+def test_a_zone_in_the_users_format_is_applied_once(zone):
+    for times, expected in ((HOURS, HOURS - HOUR), (DAYS, DAYS)):
+        lines = table("time", times.tz_localize(BERLIN).strftime(f"%d|%m|%Y %H:%M{zone}"))
+        assert_rows(read(lines, time_format=f"%d|%m|%Y %H:%M{zone}", timezone=BERLIN, separator=","), expected)
+
+
+def test_local_days_and_a_lone_hour_follow_the_zone():
+    assert_rows(read(table("time", spelt(DAYS - HOUR, "%FT%RZ")), timezone=BERLIN), DAYS)
+    assert_rows(read(table("time", HOURS[5:6]), timezone=BERLIN), HOURS[4:5])
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("date,y,hours", lambda n: f"{DAYS[n]:%F},{n},{8 + n}"),
+        ("date,y,hour", lambda n: f"{DAYS[n]:%F},{n},{8 + n}"),
+        ("date,y,users_to_date", lambda n: f"{DAYS[n]:%F},{n},{30_000 + n}"),
+        ("date,y,sales_last_week", lambda n: f"{DAYS[n]:%F},{n},{150_000_000 + 999 * n}"),
+        ("year,month,day,y,min", lambda n: f"{DAYS[n]:%Y,%m,%d},{n},{5 + n}"),
+        ("year,month,day,hour,y,min", lambda n: f"{DAYS[n]:%Y,%m,%d},0,{n},{5 + n}"),
+    ],
+)
+def test_a_covariate_is_not_taken_for_the_time(header, row):
+    df = read([header, row(0), row(1)])
+    assert list(df["ds"]) == list(DAYS[:2]) and header.split(",")[-1] in df
+
+
+def test_the_target_and_a_counter_keep_their_parts():
+    people = ["population,year", "300000000,2000", "302000000,2001", "304000000,2002"]
+    assert read(people, "population")["ds"].dt.year.tolist() == [2000, 2001, 2002]
+    assert read(["ds,year,month,y", "1,2024,1,5", "2,2024,2,6"])["ds"].tolist() == [1, 2]
+    station = ["# STN,YYYYMMDD,HH,T", *(f"260,{time:%Y%m%d},{time.hour},200" for time in HOURS)]
+    assert list(read(station, "T")["ds"]) == list(HOURS)
+
+
+@pytest.mark.parametrize(
+    ("lines", "options", "message"),
+    [
+        (["date,y", "Tue 2024-01-01,1"], {}, "not on that weekday"),
+        (["date,period,y", *(f"2024-03-31,{n},1" for n in range(1, 49))], {"timezone": LONDON}, "lies beyond"),
+        (table("time", [f"2024-10-27 0{hour}:00" for hour in (2, 5, 1, 4, 2, 3, 0)]), {"timezone": BERLIN}, "shuffled"),
+        (["date;y", "2024-01-01;1 €", "2024-01-02;2 €", "2O24-01-03;3 €"], {}, "Line 4.*not a date"),
+        (["date;y", "2O24-01-01;1 €", "2024-01-02;2 €", "2024-01-03;3 €"], {}, "Line 2.*not a date"),
+    ],
+)
+def test_times_that_cannot_be_right(lines, options, message):
+    with pytest.raises(ValueError, match=message):
+        read(lines, **options)

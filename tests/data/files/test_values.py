@@ -22,6 +22,7 @@ def table(cells, name="x"):
         (["5%", "12.5 %", "0%"], [5, 12.5, 0]),
         (["1 234,5", "1\u202f000", "3-"], [1234.5, 1000, -3]),
         (["7", "ND", "k.A.", "n/e", ".", "#NV"], [7] + [np.nan] * 5),
+        (["$1.50", " $-   "], [1.5, 0]),
         (["TRUE", "false", "WAHR"], [1, 0, 1]),
     ],
 )
@@ -78,12 +79,16 @@ def on_days(value, days):
     ],
 )
 def test_a_blank_among_events_is_no_event(name, value, days):
-    filled = fill_holes(read(table(on_days(value, days), name)))
+    with pytest.warns(UserWarning, match="for no event"):
+        filled = fill_holes(read(table(on_days(value, days), name)))
     assert list(np.flatnonzero(filled[name] == value)) == list(days)
     assert read(table(on_days(value, days), name), events=[])[name].isna().sum() == len(DAYS) - len(days)
 
 
-@pytest.mark.parametrize("cells", [on_days(15, range(2, 40, 7)), on_days(15, range(30, 40)), [0, 1, "", "", ""]])
+@pytest.mark.parametrize(
+    "cells",
+    [on_days(15, range(2, 40, 7)), on_days(15, range(30, 40)), on_days("rain", range(30, 40)), [0, 1, "", "", ""]],
+)
 def test_a_slow_or_late_feed_keeps_its_holes(cells):
     assert read(table(cells))["x"].isna().sum() == cells.count("")
 
@@ -91,7 +96,8 @@ def test_a_slow_or_late_feed_keeps_its_holes(cells):
 def test_a_list_of_holidays_joins_as_events():
     read(table(range(40)), name="sales.csv")
     read(["date,name", "2024-01-06,Epiphany", "2024-01-25,Burns Night"], None, name="holidays.csv")
-    assert read_series(["sales.csv", "holidays.csv"])["name"].value_counts()["none"] == 38
+    with pytest.warns(UserWarning, match="for no event"):
+        assert read_series(["sales.csv", "holidays.csv"])["name"].value_counts()["none"] == 38
 
 
 SALES = [
@@ -115,5 +121,35 @@ def test_transactions_become_counts_on_request():
 
 
 def test_absent_rows_after_the_last_target_are_no_zeros():
-    df = read(["date,y,x", "2024-01-01,1,1", "2024-01-03,2,1", "2024-01-06,,1"], absent_is_zero=True)
+    df = read(["date,y,x", "2024-01-01,1,5", "2024-01-03,2,6", "2024-01-06,,7"], absent_is_zero=True)
     np.testing.assert_array_equal(df["y"], [1, 0, 2, np.nan, np.nan, np.nan])
+    np.testing.assert_array_equal(df["x"], [5, 5, 6, np.nan, np.nan, 7])
+
+
+def test_days_with_no_sales_get_the_other_files_feeds():
+    read(["date,y", "2024-01-01,1", "2024-01-02,1", "2024-01-04,2"], name="sales.csv")
+    read(["date,rain", *(f"{day:%F},{day.day}" for day in DAYS[:4])], None, name="rain.csv")
+    df = read_series(["sales.csv", "rain.csv"], absent_is_zero=True)
+    assert df[["y", "rain"]].to_numpy().tolist() == [[1, 1], [1, 2], [0, 3], [2, 4]]
+    months = read(["month,y", "2024-01,1", "2024-03,1", "2024-05,1", "2024-08,1"], absent_is_zero=True)
+    assert months["y"].tolist() == [1, 0, 1, 0, 1, 0, 0, 1]
+
+
+@pytest.mark.parametrize(("way", "expected"), [("first", 1), ("last", 4), ("mean", 2), ("sum", 6)])
+@pytest.mark.parametrize("header", ["date,kind,y", "date,name,value"])
+def test_ways_to_merge_repeats(way, expected, header):
+    lines = [header, "2024-01-01,y,1", "2024-01-01,y,1", "2024-01-01,y,4", "2024-01-02,y,9"]
+    assert read(lines, repeats=way)["y"].tolist() == [expected, 9]
+
+
+def test_a_hole_in_a_price_is_no_event_and_words_leave_the_nines_on():
+    assert read(table([20, "", 22], "offer_price"))["offer_price"].isna().sum() == 1
+    with pytest.warns(UserWarning, match="Took -999"):
+        assert read(table([20, "off", -999]), no_value=["off"])["x"].isna().sum() == 2
+
+
+def test_one_odd_cell_does_not_set_the_decimal_mark():
+    assert read(["date,y,x,z", '2024-01-01,1.100,"1,5",2.5'])["y"][0] == 1.1
+    assert read(["date,y,x", '2024-01-01,1.100,"1,5"'])["y"][0] == 1100
+    with pytest.raises(ValueError, match="Line 2.*decimal or a thousands mark"):
+        read("date;y\n2024-01-01;5.028\n2024-01-02;5.204\n2024-01-03;5.59")
