@@ -16,8 +16,9 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 demo: install
 	$(BIN)/exorobust demo
 
+# Each of the two workers gets one thread: the numerical libraries read this only as they load.
 test: install
-	$(ISOLATE) $(BIN)/pytest -q -n 2 --dist loadfile
+	$(ISOLATE) env OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

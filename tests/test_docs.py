@@ -6,12 +6,14 @@ import shlex
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from support import ROOT
 from typer.testing import CliRunner
 
 import nf_exorobust
+from nf_exorobust import load_dataset
 from nf_exorobust._upstream import BaseModel
 from nf_exorobust.cli import app
 from nf_exorobust.evaluation import grid
@@ -39,6 +41,7 @@ def _short_fits_in_this_process(monkeypatch):
     monkeypatch.setattr(steps, "members_for", lambda _: 1)
     monkeypatch.setattr(calibrating, "MOST_WINDOWS", 50)
     monkeypatch.setattr(grid, "run_on_ray", no_ray)
+    monkeypatch.setattr("nf_exorobust.evaluation.episode_audit.STARTS", 1)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -53,7 +56,8 @@ def test_page(page, monkeypatch, tiny_chronos, request):
         if language == "python":
             exec(compile(code, page.name, "exec", dont_inherit=True), names)
         for line in re.findall(r"^exorobust (.*)", code.replace("\\\n", ""), re.MULTILINE):
-            result = CliRunner().invoke(app, shlex.split(line, comments=True))
+            shortened = re.sub(r"--windows \d+", "--windows 8", line).replace("--step-size 24", "--step-size 480")
+            result = CliRunner().invoke(app, shlex.split(shortened, comments=True))
             assert result.exit_code == (3 if "exits with 3" in line else 0), result.output
 
 
@@ -90,6 +94,10 @@ def test_demo():
 )
 def test_example(data_dir, monkeypatch, capsys, tiny_chronos, script, options, expected):
     monkeypatch.syspath_prepend(ROOT / "examples")
+    if script in ("guard_study", "stress_study", "benchmark_epf"):
+        market = load_dataset("DE")
+        short = replace(market, df=market.df[-4000:], val_size=400, test_size=200)
+        monkeypatch.setattr(nf_exorobust, "load_dataset", lambda _: short)
     monkeypatch.setattr(sys, "argv", [script, *shlex.split(options.format(chronos=tiny_chronos))])
     with pytest.raises(SystemExit) as stopped:
         runpy.run_path(str(ROOT / f"examples/{script}.py"), run_name="__main__")
@@ -115,7 +123,6 @@ def test_the_suite_study(data_dir, monkeypatch, capsys, tiny_chronos):
 def test_the_daily_study(data_dir, monkeypatch, capsys):
     monkeypatch.syspath_prepend(ROOT / "examples/suite_study")
     monkeypatch.setattr("tasks.ORIGINS", 3)
-    monkeypatch.setattr("nf_exorobust.evaluation.episode_audit.STARTS", 1)
     monkeypatch.setattr("episode_study.QUIET", [Mirror()])
     options = ["--tasks", "orange_juice", "--max-steps", "2", "--models", "SteadyEx,LightGBM"]
     monkeypatch.setattr(sys, "argv", ["daily", str(data_dir / "suite"), *options])

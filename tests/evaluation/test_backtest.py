@@ -138,8 +138,9 @@ def test_a_series_that_gets_no_forecast_is_not_overlooked():
     df = market(60, n_series=2)
     is_lost = (df["unique_id"] == "market_1") & df["ds"].between(df["ds"].max() - 20 * DAY, df["ds"].max() - DAY)
     gapped = df.assign(y=df["y"].mask(is_lost))
-    assert replay(gapped, 12).meta["overview"]["refused"] == 1  # the last day, which has an outcome
-    assert "1 forecasts could not be made" in opening(replay(gapped, 12))[0]
+    results = backtest(gapped, 24, FEEDS, n_windows=12, refit_every=None, train=train)
+    assert results.meta["overview"]["refused"] == 1  # the last day, which has an outcome
+    assert "1 forecasts could not be made" in opening(results)[0]
 
 
 def test_a_day_on_which_nothing_can_be_forecast_does_not_end_the_run():
