@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 # A command to run the tests under, such as one that cuts the network.
 ISOLATE ?=
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-lowest lint
 
 install: $(VENV)/.installed
 
@@ -18,7 +18,15 @@ demo: install
 
 # Each of the two workers gets one thread: the numerical libraries read this only as they load.
 test: install
-	$(ISOLATE) env OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+	$(ISOLATE) env OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
+
+# The same tests, with each dependency at the lowest version that pyproject.toml allows.
+test-lowest:
+	$(PYTHON) -m venv $(VENV)-lowest
+	sed -nE 's/^    "([a-z0-9-]+)(\[.*\])?>=([0-9.]+).*",$$/\1==\3/p' pyproject.toml | grep -v setuptools >$(VENV)-lowest/lowest.txt
+	$(VENV)-lowest/bin/pip install --quiet --constraint $(VENV)-lowest/lowest.txt --editable ".[dev]"
+	touch $(VENV)-lowest/.installed
+	$(MAKE) test VENV=$(VENV)-lowest
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -9,6 +10,10 @@ from nf_exorobust.training.quiet import quiet
 
 torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every collection walks all that the libraries have imported
 
 
 @pytest.fixture(autouse=True)

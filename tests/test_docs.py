@@ -44,6 +44,12 @@ def _short_fits_in_this_process(monkeypatch):
     monkeypatch.setattr("nf_exorobust.evaluation.episode_audit.STARTS", 1)
 
 
+def shortened(command):
+    """With few forecasts, and its episodes among them."""
+    command = re.sub(r",2024-11-\d\d,", ",2024-12-24,", command)
+    return command.replace("--windows 70", "--windows 9").replace("--step-size 24", "--step-size 480")
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, monkeypatch, tiny_chronos, request):
     if page.name == "daily.md":
@@ -56,8 +62,7 @@ def test_page(page, monkeypatch, tiny_chronos, request):
         if language == "python":
             exec(compile(code, page.name, "exec", dont_inherit=True), names)
         for line in re.findall(r"^exorobust (.*)", code.replace("\\\n", ""), re.MULTILINE):
-            shortened = re.sub(r"--windows \d+", "--windows 8", line).replace("--step-size 24", "--step-size 480")
-            result = CliRunner().invoke(app, shlex.split(shortened, comments=True))
+            result = CliRunner().invoke(app, shlex.split(shortened(line), comments=True))
             assert result.exit_code == (3 if "exits with 3" in line else 0), result.output
 
 
@@ -81,8 +86,8 @@ def test_demo():
         ("stress_study", "--markets DE --step-size 500", "partial_total"),
         (
             "guard_study",
-            "--markets DE --models NHITS,LightGBM,Chronos-2 --max-steps 2 --chronos {chronos}",
-            "LightGBM+guard",
+            "--markets DE --models NHITS,Chronos-2 --max-steps 2 --chronos {chronos}",
+            "Chronos-2+guard",
         ),
         ("lightgbm_guard", "--days 60 --trees 20", "unit_change"),
         ("service_speed", "--small --threads 1", "audit of 20 faults"),

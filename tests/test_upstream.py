@@ -8,28 +8,17 @@ from neuralforecast import NeuralForecast, core
 from neuralforecast.losses.pytorch import HuberLoss
 from neuralforecast.models import MLP
 from ray._private import services
-from support import H, L, fitted, market, split, tiny
+from support import ROOT, H, L, fitted, market, split, tiny
 
 from nf_exorobust import _upstream
-from nf_exorobust._upstream import BaseModel, ray, seams
+from nf_exorobust._upstream import BaseModel, ray, seams, support
+from nf_exorobust._upstream.seams import SEAMS
 from nf_exorobust.training.dropout import STOCK_WITH_DROPOUT
-
-SEAMS = {
-    "_create_windows": "self batch step",
-    "_sample_windows": "self windows_temporal static static_cols temporal_cols w_idxs final_condition sample_weight",
-    "_normalization": "self windows y_idx",
-    "_parse_windows": "self batch windows",
-    "_lookup_embedding": "self emb idx",
-}
 
 
 @pytest.mark.parametrize(
     ("function", "parameters"),
     [
-        *((getattr(BaseModel, name), parameters) for name, parameters in SEAMS.items()),
-        (NeuralForecast._build_categorical_vocab, "self df static_df"),
-        (BaseModel._set_quantiles, "self quantiles"),
-        (BaseModel.predict_step, "self batch batch_idx"),
         (
             NeuralForecast._no_refit_cross_validation,
             "self df static_df n_windows step_size val_size test_size use_fitted verbose id_col time_col target_col h "
@@ -92,3 +81,17 @@ def test_a_stock_model_with_no_decay_trains_at_a_constant_rate():
         made["optimizer"].step()
         made["lr_scheduler"]["scheduler"].step()
     assert made["lr_scheduler"]["scheduler"].get_last_lr() == [0.01]
+
+
+def test_a_private_name_that_moved_is_refused_with_the_way_out(monkeypatch):
+    monkeypatch.delattr(BaseModel, "_normalization")
+    with pytest.raises(ImportError, match='BaseModel._normalization no longer takes.*pip install "neuralforecast>='):
+        support.check_signatures("neuralforecast", BaseModel, SEAMS)
+    monkeypatch.delattr("ray._raylet.AuthenticationTokenLoader")
+    with pytest.raises(ImportError, match='private part of ray.*pip install "ray>='), ray.ray_on_loopback():
+        pytest.fail("Ray would have started without its loopback settings")
+
+
+def test_the_advised_versions_are_the_declared_ones():
+    declared = (ROOT / "pyproject.toml").read_text().replace("[tune]", "")
+    assert all(f'"{library}{bounds}"' in declared for library, bounds in support.SUPPORTED.items())

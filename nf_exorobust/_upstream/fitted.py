@@ -10,13 +10,21 @@ import numpy as np
 import pandas as pd
 import torch
 from neuralforecast import NeuralForecast
-from neuralforecast.core import _type2scaler
-from neuralforecast.tsdataset import TimeSeriesDataset
-from neuralforecast.utils import get_prediction_interval_method
 from torch import Tensor
 
 from nf_exorobust._upstream import QUIET_TRAINER, BaseAuto, BaseModel
 from nf_exorobust._upstream.seams import detach_leftovers, speed_up_scaler
+from nf_exorobust._upstream.support import check_signatures, private_names_of
+
+with private_names_of("neuralforecast"):
+    from neuralforecast.core import _type2scaler
+    from neuralforecast.tsdataset import TimeSeriesDataset
+    from neuralforecast.utils import get_prediction_interval_method
+
+check_signatures(
+    "neuralforecast", BaseModel, {"_set_quantiles": "self quantiles", "predict_step": "self batch batch_idx"}
+)
+check_signatures("neuralforecast", NeuralForecast, {"_build_categorical_vocab": "self df static_df"})
 
 MIXED_PRECISIONS = ("16", "16-mixed", "bf16", "bf16-mixed")
 
@@ -64,7 +72,8 @@ def around_every_fit(before: Callable[[NeuralForecast], None], after: Callable[[
         return train
 
     NeuralForecast.fit = wrapped(NeuralForecast.fit)
-    NeuralForecast._no_refit_cross_validation = wrapped(NeuralForecast._no_refit_cross_validation)
+    with private_names_of("neuralforecast"):
+        NeuralForecast._no_refit_cross_validation = wrapped(NeuralForecast._no_refit_cross_validation)
 
 
 def inner_model(model: Any) -> Any:

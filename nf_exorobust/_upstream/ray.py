@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ray._private import ray_constants
-from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+from nf_exorobust._upstream.support import private_names_of
 
 
 @contextmanager
@@ -14,8 +13,13 @@ def ray_on_loopback() -> Iterator[None]:
     It reads its stay-on-loopback variable on import, which neuralforecast has already done, and it keeps the
     first authentication token it sees, which would lock this process out of its next cluster.
     """
-    before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
-    AuthenticationTokenLoader.instance().reset_cache()
+    with private_names_of("ray"):  # here, since most users never start Ray
+        from ray._private import ray_constants
+        from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+
+        before = ray_constants.ENABLE_RAY_CLUSTER
+        AuthenticationTokenLoader.instance().reset_cache()
+    ray_constants.ENABLE_RAY_CLUSTER = False
     try:
         yield
     finally:

@@ -4,7 +4,11 @@ import json
 from typing import Any
 
 import fsspec
-from neuralforecast.core import MODEL_FILENAME_DICT
+
+from nf_exorobust._upstream.support import private_names_of
+
+with private_names_of("neuralforecast"):
+    from neuralforecast.core import MODEL_FILENAME_DICT
 
 ORIGIN = "defined_in"  # the saved argument that holds the module of a model's class
 OUR_MARKS = {"held_out", "model_name"}  # a tensor of all our trained models, and an argument of Chronos

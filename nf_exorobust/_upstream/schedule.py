@@ -3,7 +3,10 @@
 import functools
 from typing import Any
 
-from neuralforecast.common._base_model import BaseModel
+from nf_exorobust._upstream.support import private_names_of
+
+with private_names_of("neuralforecast"):
+    from neuralforecast.common._base_model import BaseModel
 
 
 def keep_decay_steps_whole() -> None:

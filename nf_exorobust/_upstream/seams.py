@@ -2,10 +2,22 @@
 
 from typing import Any
 
-from neuralforecast.common._scalers import masked_median, robust_statistics
 from torch import Tensor, nn
 
 from nf_exorobust._upstream import BaseModel, Batch
+from nf_exorobust._upstream.support import check_signatures, private_names_of
+
+with private_names_of("neuralforecast"):
+    from neuralforecast.common._scalers import masked_median, robust_statistics
+
+SEAMS = {
+    "_create_windows": "self batch step",
+    "_sample_windows": "self windows_temporal static static_cols temporal_cols w_idxs final_condition sample_weight",
+    "_normalization": "self windows y_idx",
+    "_parse_windows": "self batch windows",
+    "_lookup_embedding": "self emb idx",
+}
+check_signatures("neuralforecast", BaseModel, SEAMS)
 
 
 def _lean_robust_statistics(x: Tensor, mask: Tensor, dim: int, eps: float) -> tuple[Tensor, Tensor]:
@@ -48,8 +60,28 @@ class Seams:
             del self.MULTIVARIATE
         return self.inference_windows(batch, view)
 
-    def _sample_windows(self: Any, windows_temporal: Any, *args: Any, **kwargs: Any) -> Batch:
-        windows = super()._sample_windows(windows_temporal, *args, **kwargs)  # type: ignore[misc]
+    def _sample_windows(
+        self: Any,
+        windows_temporal: Any,
+        static: Any,
+        static_cols: Any,
+        temporal_cols: Any,
+        w_idxs: Tensor,
+        final_condition: Tensor,
+        sample_weight: Any = None,
+    ) -> Batch:
+        if isinstance(windows_temporal, Tensor):  # the library's own, whose layout differs between its versions
+            given = windows_temporal, static, static_cols, temporal_cols, w_idxs, final_condition, sample_weight
+            windows = super()._sample_windows(*given)  # type: ignore[misc]
+        else:
+            chosen = final_condition[w_idxs]
+            windows = {
+                "temporal": windows_temporal[chosen],
+                "temporal_cols": temporal_cols,
+                "static": static if static is None or self.MULTIVARIATE else static[chosen],
+                "static_cols": static_cols,
+                "sample_weight": None if sample_weight is None else sample_weight[chosen],
+            }
         return {**windows, "source": windows_temporal}
 
     def _normalization(self: Any, windows: Batch, y_idx: int) -> Batch:

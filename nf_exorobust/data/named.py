@@ -41,15 +41,23 @@ def _fetch(name: str, data_dir: str | Path | None) -> Path:
     path = Path(folder or pooch.os_cache("nf_exorobust")).expanduser() / relative
     if folder and path.exists():  # the user's own copy is never overwritten
         if pooch.file_hash(str(path)) != sha256:
-            raise ValueError(f"{path} does not match its checksum. Replace it with {url}.")
+            raise ValueError(f"{path} does not match its checksum. Replace it with {url}.{_caveat(url)}")
         return path
     try:
         return Path(pooch.retrieve(url, f"sha256:{sha256}", fname=path.name, path=path.parent))
+    except ValueError as error:  # pooch's word for a wrong checksum
+        raise ValueError(f"The download from {url} does not match its checksum.{_caveat(url)} {error}") from error
     except OSError as error:
         raise FileNotFoundError(
             f"Could not download {name} ({type(error).__name__}). Fetch {url} and save it as {path}, "
             f"or as {relative} in a folder that NF_EXOROBUST_DATA names."
         ) from error
+
+
+def _caveat(url: str) -> str:
+    if "/resolve/main/" not in url:
+        return ""
+    return " That address follows a branch, so the file there may have changed: look for it in the branch's history."
 
 
 def _read(name: str, path: Path) -> tuple[pd.DataFrame, str]:

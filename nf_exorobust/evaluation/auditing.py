@@ -28,6 +28,7 @@ from nf_exorobust.serving import FeedGuard
 from nf_exorobust.serving.blend import BLEND
 from nf_exorobust.serving.calibrating import columns_for, fitted_grid
 
+_NO_FEEDS = {"uses_feeds": False, "ignores_feeds": False, "ignores_horizon": False}
 EARLIER_WEIGHTS = "The served models have trained on these rows, so the scores are those of the models before that."
 
 
@@ -163,19 +164,19 @@ class _Tables:
     def __init__(self, dataset: str, test: Holdout, bare: BareModels, floor: str | None) -> None:
         self.dataset, self.test = dataset, test
         self.clean = bare.clean()
-        ignoring = bare.ignoring_feeds()
-        self.facts = {
-            name: bare.facts(name) | {"uses_feeds": name in ignoring, "ignores_feeds": ignoring.get(name, False)}
-            for name in self.clean
-        }
+        ignoring, ignoring_ahead = bare.ignoring_feeds(), bare.ignoring_feeds(only_ahead=True)
+        self.facts = {name: bare.facts(name) | _NO_FEEDS for name in self.clean}
+        for name in ignoring:
+            self.facts[name] |= {
+                "uses_feeds": True,
+                "ignores_feeds": ignoring[name],
+                "ignores_horizon": ignoring_ahead[name] and not ignoring[name],
+            }
         if floor is not None and floor not in self.clean:
             if floor not in bare.steady:
                 raise ValueError(f"floor={floor!r} is not among {[*self.clean, *bare.steady]}.")
             self.clean[floor] = bare.own_floor(floor)
-            self.facts[floor] = bare.facts(floor.removesuffix(OWN_FLOOR)) | {
-                "uses_feeds": False,
-                "ignores_feeds": False,
-            }
+            self.facts[floor] = bare.facts(floor.removesuffix(OWN_FLOOR)) | _NO_FEEDS
         self.floor = floor or next((name for name in self.clean if name not in ignoring), None)
         self.scores: list[dict[str, Any]] = []
         self.worst: list[pd.DataFrame] = []

@@ -70,8 +70,11 @@ class BareModels:
         with member.models[0].without_feeds():
             return self._forecast([member], None)[name.removesuffix(OWN_FLOOR)]
 
-    def ignoring_feeds(self) -> dict[str, bool]:
-        """For each model that reads feeds, whether its forecast stays put when all but the trusted ones change."""
+    def ignoring_feeds(self, only_ahead: bool = False) -> dict[str, bool]:
+        """For each model that reads feeds, whether its forecast stays put when all but the trusted ones change.
+
+        With `only_ahead`, they change over the horizon only.
+        """
         holdout = self.damage.holdout
         origins = np.unique(
             np.linspace(0, holdout.n_windows - 1, max(1, WINDOWS_TO_PROBE // holdout.n_series), dtype=int)
@@ -80,8 +83,11 @@ class BareModels:
         columns, sd = windows.columns, np.nan_to_num(holdout.moments.sd[windows.series])
         noise = np.random.default_rng(0).normal(size=windows.values.shape) * np.where(sd > 0, sd, 1)[..., None]
         changed = np.where(columns.is_categorical[:, None], 0, windows.values + noise)
-        is_breakable = np.isin(columns.names, columns.breakable)
-        changed = np.where(is_breakable[:, None], changed, windows.values).astype(windows.values.dtype)
+        changes = np.isin(columns.names, columns.breakable)[:, None]
+        if only_ahead:
+            is_ahead = np.arange(windows.values.shape[-1]) >= windows.behind
+            changes = changes & columns.known_ahead[:, None] & is_ahead
+        changed = np.where(changes, changed, windows.values).astype(windows.values.dtype)
         ignoring = {BLEND: False} if self.blend and self.readers else {}
         if not columns.breakable:
             return ignoring | {name: False for member in self.readers for name in member.predict(windows)}

@@ -110,6 +110,14 @@ def _trusted(data: Dataset, specs: list[ModelSpec]) -> tuple[str, ...]:
     return tuple(sorted({*data.trusted, *by_models.intersection(data.feeds)}))
 
 
+def _kept_results(file: Path | None) -> Results | None:
+    """None if the trial is still to run. So is one whose file is damaged."""
+    try:
+        return None if file is None else Results.load(file)
+    except FileNotFoundError, ValueError:
+        return None
+
+
 def evaluate_robustness(
     models: Any,
     data: Any,
@@ -172,7 +180,7 @@ def evaluate_robustness(
     ]
     folder = None if out_dir is None else Path(out_dir).absolute() / "trials"
     files = [folder and folder / f"{t.key(datasets[t.dataset], prints[t.dataset])}.json" for t in trials]
-    finished = {i: Results.load(file) for i, file in enumerate(files) if file and file.exists()}
+    finished = {i: kept for i, file in enumerate(files) if (kept := _kept_results(file)) is not None}
     pending = [i for i in range(len(trials)) if i not in finished]
     report = progress or (lambda done, total: None)
 

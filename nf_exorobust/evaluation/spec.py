@@ -2,9 +2,11 @@
 
 import copy
 import functools
+import hashlib
 import inspect
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,8 @@ from nf_exorobust.data.dataset import fingerprint
 from nf_exorobust.data.frames import listed, to_pandas
 from nf_exorobust.training.feeds import FeedTraining
 from nf_exorobust.training.record import RECORD
+
+_NO_SAY_ON_SCORES = ("cli/", "report/", "data/files/", "study/claims.py", "study/tables.py")
 
 
 class ModelSpec:
@@ -117,8 +121,18 @@ def describe(value: Any, depth: int = 0) -> Any:
     return re.sub(r" at 0x\w+", "", repr(value))
 
 
+@functools.cache
+def package_source(package: Path = Path(__file__).parents[1]) -> str:
+    """A hash of this package's code, which can change while its version stays. Printing and reading files aside."""
+    digest = hashlib.sha256()
+    for file in sorted(package.rglob("*.py")):
+        if not file.relative_to(package).as_posix().startswith(_NO_SAY_ON_SCORES):
+            digest.update(file.read_bytes())
+    return digest.hexdigest()
+
+
 def _own_source(code: Any) -> str | None:
-    """The source of a user's class or function. Installed packages are covered by their versions."""
+    """The source of a user's class or function. Other packages are covered by their versions, ours by its hash."""
     if str(code.__module__).split(".")[0] in ("nf_exorobust", "neuralforecast", "torch", "pytorch_lightning"):
         return None
     try:

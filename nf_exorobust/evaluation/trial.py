@@ -15,11 +15,13 @@ from nf_exorobust.data.storage import versions
 from nf_exorobust.evaluation.auditing import audit
 from nf_exorobust.evaluation.gates import gate_diagnostic
 from nf_exorobust.evaluation.results import Results
-from nf_exorobust.evaluation.spec import ModelSpec, describe
+from nf_exorobust.evaluation.spec import ModelSpec, describe, package_source
 from nf_exorobust.faults import Fault
 from nf_exorobust.faults.suites import CLEAN
 from nf_exorobust.models import BoundEx
 from nf_exorobust.training.quiet import quiet
+
+KEY_LENGTH = 24
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,8 @@ class Trial:
             self.gpu,
             self.trusted,
         ]
-        return hashlib.sha256(json.dumps(describe([split, settings, versions()]), sort_keys=True).encode()).hexdigest()[
-            :24
-        ]
+        described = json.dumps(describe([split, settings, versions(), package_source()]), sort_keys=True)
+        return hashlib.sha256(described.encode()).hexdigest()[:KEY_LENGTH]
 
     def label(self, results: Results) -> Results:
         """`results` under this trial's names."""

@@ -14,6 +14,7 @@ from nf_exorobust.evaluation.trial import Trial
 from nf_exorobust.training import local_ray
 
 RETRIES = 2  # for a trial whose worker dies
+CLIENT_SCHEME = "ray://"
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # so that Ctrl-C reaches the caller
@@ -58,6 +59,8 @@ def run_on_ray(
             )
         shipped = {name: ray.put(datasets[name]) for name in {trial.dataset for trial in trials}}
         jobs = [(ray.put(trial), shipped[trial.dataset]) for trial in trials]
+        if address is not None and address.startswith(CLIENT_SCHEME):
+            return _run_as_tasks(trials, jobs, finish, cpus, gpus)
         collect = _Collect(finish)
         grid = tune.Tuner(
             tune.with_resources(tune.with_parameters(_work, jobs=jobs), {"cpu": cpus, "gpu": gpus}),
@@ -73,3 +76,27 @@ def run_on_ray(
         errors = [str(error).strip().splitlines()[0] for error in grid.errors] or ["Ray returned no result"]
         for number in sorted(set(range(len(trials))) - collect.done):
             finish(number, trials[number].failure(f"The worker failed: {errors[0]}"))
+
+
+def _run_trial(trial: Trial, data: Dataset) -> str:
+    return trial.run(data).to_json()
+
+
+def _run_as_tasks(
+    trials: Sequence[Trial],
+    jobs: Sequence[tuple[Any, Any]],
+    finish: Callable[[int, Results], None],
+    cpus: float,
+    gpus: float,
+) -> None:
+    """Through Ray Client, Tune itself runs on the cluster, where its callbacks cannot reach `finish`."""
+    task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=RETRIES)(_run_trial)
+    running = {task.remote(*job): number for number, job in enumerate(jobs)}
+    while running:
+        (ended,), _ = ray.wait(list(running))
+        number = running.pop(ended)
+        try:
+            results = Results.from_json(ray.get(ended))
+        except ray.exceptions.RayError as error:
+            results = trials[number].failure(f"The worker failed: {str(error).strip().splitlines()[0]}")
+        finish(number, results)

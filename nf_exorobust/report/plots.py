@@ -140,7 +140,7 @@ def _dropout_cost(results: Scores) -> Figure | None:
     axis.plot(cost["difference"], cost.index, "o")
     axis.axvline(0, color="grey", linestyle="--")
     axis.set_yticks(cost.index, cost["model"] + " against " + cost["against"])
-    axis.set(xlabel="change in clean MSE, %, with its 95% paired bootstrap interval", ylim=(len(cost) - 0.5, -0.5))
+    axis.set(xlabel="change in clean MSE, %, with its 95% paired t interval", ylim=(len(cost) - 0.5, -0.5))
     return figure
 
 

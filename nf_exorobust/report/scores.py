@@ -13,7 +13,7 @@ from nf_exorobust.report.episodes import summarise
 
 DIVERGENT = 2.0
 _TEXT = ["dataset", "model", "fault", "kind", "feeds", "part", "architecture", "budget", "error"]
-_FLAGS = ["uses_feeds", "ignores_feeds", "divergent", "guarded"]
+_FLAGS = ["uses_feeds", "ignores_feeds", "ignores_horizon", "divergent", "guarded"]
 METRICS = ["mse", "mae", "mse_std", "mae_std", "vs_floor", "coverage", "width"]
 _NUMBERS = [*METRICS, "level", "alarms", "severity", "exo_dropout", "exo_faults", "fit_seconds"]
 
@@ -107,12 +107,16 @@ class Scores:
         notes = {}
         for model, rows in self.scores.groupby("model", sort=False):
             trials = rows.groupby(["dataset", "seed"]).agg(
-                {"error": "first", "divergent": "any", "ignores_feeds": "any"}
+                {"error": "first", "divergent": "any", "ignores_feeds": "any", "ignores_horizon": "any"}
             )
             errors, divergent = trials["error"].dropna(), trials["divergent"].sum()
             found = [f"{len(errors)} of {len(trials)} failed: {errors.iloc[0]}"] if len(errors) else []
             found += [f"{divergent} of {len(trials)} divergent"] if divergent else []
-            notes[model] = "; ".join(found + ["ignores its feeds"] * bool(trials["ignores_feeds"].any()))
+            if trials["ignores_feeds"].any():
+                found.append("ignores its feeds")
+            if trials["ignores_horizon"].any():
+                found.append("reads no feed over the horizon")
+            notes[model] = "; ".join(found)
         return pd.Series(notes, name="flags")
 
     def ranking(self, metric: str = "mse_std") -> pd.Series:

@@ -10,19 +10,30 @@ from nf_exorobust.faults.suites import CLEAN
 from nf_exorobust.report.scores import Scores, strict_mean
 
 MIN_CELLS = 5
+CONFIDENCE = 0.95
+
+
+def independent(differences: pd.Series | np.ndarray) -> pd.Series | np.ndarray:
+    """The mean of each data set, if there are several. Else the differences as they are."""
+    if not isinstance(differences, pd.Series) or "dataset" not in differences.index.names:
+        return differences
+    means = differences.groupby("dataset", sort=False).agg(strict_mean)
+    return means if len(means) > 1 else differences
 
 
 def paired(differences: pd.Series | np.ndarray) -> dict[str, float]:
-    """The mean of matched differences, its 95% bootstrap interval, and the paired t-test and Wilcoxon p-values."""
-    values = np.asarray(differences, dtype=float)
+    """The mean of matched differences, its 95% t interval, and the paired t-test and Wilcoxon p-values.
+
+    Seeds of one data set share its test rows, so where there are several data sets, each counts once.
+    """
+    values = np.asarray(independent(differences), dtype=float)
     found = dict.fromkeys(["low", "high", "t_test_p", "wilcoxon_p"], np.nan)
     if len(values) > 1 and np.isfinite(values).all():
         with warnings.catch_warnings(action="ignore"):  # identical differences
-            interval = stats.bootstrap(
-                (values,), np.mean, method="percentile", n_resamples=5000, rng=0
-            ).confidence_interval
-            tests = stats.ttest_1samp(values, 0).pvalue, stats.wilcoxon(values).pvalue if values.any() else 1.0
-        found = dict(zip(found, map(float, (*interval, *tests)), strict=True))
+            margin = stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1) * stats.sem(values)
+            found["t_test_p"] = float(stats.ttest_1samp(values, 0).pvalue)
+            found["wilcoxon_p"] = float(stats.wilcoxon(values).pvalue) if values.any() else 1.0
+        found |= {"low": float(values.mean() - margin), "high": float(values.mean() + margin)}
     return {"cells": len(values), "difference": float(values.mean()) if len(values) else np.nan, **found}
 
 
@@ -59,7 +70,7 @@ def standard_errors(scores: pd.DataFrame, metric: str = "vs_floor") -> pd.DataFr
 def dropout_cost(results: Scores) -> pd.DataFrame:
     """How much dropout or fault training adds to clean MSE, in percent, against the same architecture without.
 
-    Pairs are (data set, seed) cells where there are five or more, and otherwise stretches of the test rows.
+    Pairs are data sets. For a single one they are seeds, if there are five, and otherwise stretches of its test rows.
     """
     clean = results.scores.query("fault == @CLEAN and uses_feeds and not guarded").drop_duplicates("model")
     plain = clean.query("exo_dropout == 0 and exo_faults == 0")
@@ -70,8 +81,8 @@ def dropout_cost(results: Scores) -> pd.DataFrame:
             continue
         twin = max(twins, key=lambda name: len(name) * model.model.startswith(name))
         with_it, without = (cells(results.scores, name, CLEAN, "mse_std") for name in (model.model, twin))
-        over = "data sets and seeds"
-        if len(with_it) < MIN_CELLS and len(results.blocks):
+        over = "data sets" if len(with_it.index.unique("dataset")) > 1 else "seeds"
+        if over == "seeds" and len(with_it) < MIN_CELLS and len(results.blocks):
             blocks = results.blocks.groupby(["model", "dataset", "block"])["mse_std"].mean()
             with_it, without, over = blocks[model.model], blocks[twin], "stretches of the test rows"
         added = 100 * (with_it - without) / without.groupby("dataset").transform("mean")

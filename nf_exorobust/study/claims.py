@@ -31,9 +31,8 @@ CLAIMS: dict[str, tuple[str, str, list[str], float]] = {
 
 
 def _verdict(gaps: pd.Series) -> str:
-    """A bootstrap over few cells is too sure of itself, so the t-test, or else every cell, has to agree with it."""
     found = paired(gaps)
-    if len(gaps) < MIN_CELLS or not (found["t_test_p"] < 0.05 or (gaps < 0).all() or (gaps > 0).all()):
+    if found["cells"] < MIN_CELLS:
         return UNSURE
     return HOLDS if found["high"] < 0 else FAILS if found["low"] > 0 else UNSURE
 

@@ -39,6 +39,7 @@ def local_ray(num_cpus: int | None = None, address: str | None = None) -> Iterat
                 (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
                 private = {
                     "HOME": str(scratch),
+                    "USERPROFILE": str(scratch),  # the home on Windows
                     "PYTHONUSERBASE": site.getuserbase(),  # workers still find `pip install --user` packages
                     "MPLCONFIGDIR": matplotlib.get_cachedir(),  # or each worker would list the fonts anew
                     "RAY_AUTH_TOKEN": secrets.token_hex(32),

@@ -9,7 +9,7 @@ from torch import Tensor
 
 @dataclass
 class LazyRows:
-    """Stands in for a tensor with one row per window, which the library only ever indexes.
+    """Stands in for a tensor with one row per window, which is only ever indexed.
 
     Attributes:
         gather: Maps window numbers to their rows.

@@ -52,6 +52,12 @@ def test_with_no_download_the_error_says_what_to_fetch_and_where_to_put_it(serve
         load_dataset("NP")
 
 
+def test_a_checksum_error_says_if_the_address_can_change():
+    Path("weather.csv").write_text("edited")
+    with pytest.raises(ValueError, match="checksum.*follows a branch"):
+        load_dataset("Weather", ".")
+
+
 def test_a_users_changed_copy_is_refused_and_kept(served):
     Path("mine/epf").mkdir(parents=True)
     Path("mine/epf/NP.csv").write_text("edited")

@@ -1,5 +1,7 @@
 import json
+import shutil
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +21,7 @@ from nf_exorobust import (
     load_dataset,
     synthetic_market,
 )
+from nf_exorobust.evaluation.spec import package_source
 from nf_exorobust.evaluation.trial import Trial
 from nf_exorobust.report.statistics import compare, dropout_cost, paired, standard_errors
 from nf_exorobust.study.presets import PRESETS
@@ -89,6 +92,23 @@ def test_results_of_other_data_or_settings_are_never_reused(runs):
     assert len(runs) == len(changes)
 
 
+def test_a_damaged_trial_and_one_of_other_code_run_again(runs, monkeypatch):
+    run(tiny(BoundEx), out_dir="out", floor=None)
+    (kept,) = Path("out/trials").iterdir()
+    kept.write_text(kept.read_text()[:500])
+    assert run(tiny(BoundEx), out_dir="out", floor=None).scores["mse"].notna().all() and len(runs) == 2
+
+    for copy in ("same", "edited"):
+        shutil.copytree(ROOT / "nf_exorobust", copy, ignore=shutil.ignore_patterns("__pycache__"))
+    Path("edited/models/boundex.py").write_text("# another network")
+    for copy, count in (("same", 2), ("edited", 3)):
+        monkeypatch.setattr(
+            "nf_exorobust.evaluation.trial.package_source", partial(package_source, Path(copy).resolve())
+        )
+        run(tiny(BoundEx), out_dir="out", floor=None)
+        assert len(runs) == count
+
+
 def test_failed_and_divergent_trials_stay_in_the_table(runs):
     models = [tiny(FailsOnSeedOne, scaler_type="robust"), tiny(MLP, learning_rate=1.0)]
     results = run(models, seeds=[0, 1], out_dir="out")
@@ -124,6 +144,17 @@ def test_paired_statistics():
     assert found["difference"] == 3.5 and 1 < found["low"] < 3.5 < found["high"] < 6
     assert found["t_test_p"] == pytest.approx(0.005934, rel=1e-3) and found["wilcoxon_p"] == 2 / 64
     assert np.isnan(paired([1.0, np.nan, 2.0])["difference"])
+
+
+@pytest.mark.parametrize("seeds", [1, 2])
+def test_the_interval_covers_95_percent_with_markets_as_the_unit(seeds):
+    rng, cells = (
+        np.random.default_rng(0),
+        pd.MultiIndex.from_product([range(5), range(seeds)], names=["dataset", "seed"]),
+    )
+    draws = (rng.normal(size=5).repeat(seeds) + 0.2 * rng.normal(size=len(cells)) for _ in range(600))
+    intervals = [paired(pd.Series(draw, cells)) for draw in draws]
+    assert np.mean([found["low"] < 0 < found["high"] for found in intervals]) == pytest.approx(0.95, abs=0.025)
 
 
 def test_every_preset_builds_and_the_paper_preset_is_the_papers_protocol(data_dir):

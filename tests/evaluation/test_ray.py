@@ -29,7 +29,8 @@ def look(done, total):
             for connection in process.net_connections():
                 addresses.update(end.ip for end in (connection.laddr, connection.raddr) if end)
             if process.name() in ("raylet", "gcs_server"):
-                settings.add(Path(process.environ()["HOME"], "ray_bootstrap_config.yaml").exists())
+                homes = (process.environ().get(name, "") for name in ("HOME", "USERPROFILE"))
+                settings.update(Path(home, "ray_bootstrap_config.yaml").exists() for home in homes)
         except psutil.Error:
             pass
 with local_ray():  # an earlier session must not spoil the next
@@ -42,7 +43,7 @@ print(json.dumps([on_ray, scores(BoundEx, backend="local"), len(ips), outside, l
 """
 
 CLUSTER = """
-import time
+import socket, time
 from ray.cluster_utils import Cluster
 marks = Path.cwd() / "marks"
 marks.mkdir()
@@ -58,14 +59,18 @@ class Dies(BoundEx):
                 (marks.parent / "killed").touch()
                 os.kill(os.getpid(), signal.SIGKILL)
 
-cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 1, "include_dashboard": False})
+with socket.create_server(("127.0.0.1", 0)) as free:
+    port = free.getsockname()[1]
+head = {"num_cpus": 1, "include_dashboard": False, "ray_client_server_port": port}
+cluster = Cluster(initialize_head=True, head_node_args=head)
 try:
     cluster.add_node(num_cpus=1)
     cluster.wait_for_nodes()
     on_cluster = scores(Dies, address=cluster.address)
+    by_client = scores(BoundEx, address=f"ray://127.0.0.1:{port}")
 finally:
     cluster.shutdown()
-print(json.dumps([on_cluster, scores(Dies, backend="local"), len(list(marks.iterdir()))]))
+print(json.dumps([on_cluster, by_client, scores(Dies, backend="local"), len(list(marks.iterdir()))]))
 """
 
 
@@ -98,10 +103,10 @@ def test_local_ray_stays_on_loopback_leaves_nothing_and_gives_the_in_process_num
     assert [path.name for path in left] == ["ray_bootstrap_config.yaml"]
 
 
-def test_a_two_node_cluster_loses_nothing_when_a_worker_is_killed(tmp_path):
-    on_cluster, in_process, nodes = run(CLUSTER, **safe_home(tmp_path))
+def test_a_cluster_loses_nothing_through_ray_client_or_when_a_worker_is_killed(tmp_path):
+    on_cluster, by_client, in_process, nodes = run(CLUSTER, **safe_home(tmp_path))
     assert Path("killed").exists() and nodes == 2
-    assert on_cluster == in_process
+    assert on_cluster == by_client == in_process
 
 
 BACKTEST = """

@@ -140,3 +140,12 @@ def test_the_last_trained_time_is_on_the_frames_clock(until):
     df = DF.assign(ds=DF["ds"].dt.tz_localize("America/New_York"))
     results = audit(from_function(price_model, H, L, "h", FEEDS, trained_until=until), df, faults="clean")
     assert results.meta["datasets"]["data"]["test_size"] == 5 * 24
+
+
+def test_a_model_that_reads_only_its_feeds_past_is_flagged():
+    def from_yesterday(history, futr_df):
+        last = history.groupby("unique_id")["wind"].last()
+        return futr_df[["unique_id", "ds"]].assign(M=futr_df["unique_id"].map(last))
+
+    results = audit(from_function(from_yesterday, 6, 24, "h", FEEDS), market(), 48, faults=[])
+    assert results.flags()["M"] == "reads no feed over the horizon"

@@ -29,7 +29,10 @@ class Kept:
         """None if that stretch is still to do."""
         if self.folder is None or not (file := self.folder / f"{number}.json").is_file():
             return None
-        saved = json.loads(file.read_text())
+        try:
+            saved = json.loads(file.read_text())
+        except ValueError:  # cut short, as by a copy that broke off
+            return None
         return Published(from_columns(*saved["forecasts"]), from_columns(*saved["status"]), saved["about"])
 
     def write(self, number: int, done: Published) -> None:

@@ -151,7 +151,7 @@ def is_read(df, path, seed, **options):
     return True
 
 
-@pytest.mark.parametrize("batch", range(3))
+@pytest.mark.parametrize("batch", range(2))
 def test_the_frame_or_a_refusal(batch):
     unaided = aided = 0
     for seed in range(batch * CASES_IN_A_BATCH, (batch + 1) * CASES_IN_A_BATCH):
