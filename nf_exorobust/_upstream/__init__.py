@@ -4,8 +4,8 @@ from typing import Any
 
 from neuralforecast.models import patchtst, timexer
 
+from nf_exorobust._upstream.mends import keep_decay_steps_whole, keep_embeddings_picklable
 from nf_exorobust._upstream.registry import register_model, saved_tensor_names
-from nf_exorobust._upstream.schedule import keep_decay_steps_whole
 from nf_exorobust._upstream.support import private_names_of
 
 with private_names_of("neuralforecast"):
@@ -33,6 +33,7 @@ with private_names_of("neuralforecast"):
     optuna_config = BaseAuto._ray_config_to_optuna
 
 keep_decay_steps_whole()
+keep_embeddings_picklable()
 
 
 def loss_arguments(loss: Any) -> dict[str, Any] | None:

@@ -162,8 +162,13 @@ def lookback(model: BaseModel) -> int:
 def set_quantiles(model: BaseModel, quantiles: list[float] | None) -> None:
     """Make a distribution give `quantiles`, or with None put any loss in the state that a plain `predict` does."""
     model._set_quantiles(quantiles)
-    if quantiles is not None:
-        model.loss.has_predicted = False  # or the next `predict` would reset them
+    if quantiles is None:
+        return
+    # The next `predict` must not reset them.
+    if hasattr(model.loss, "_store_init_quantiles"):  # from 3.4
+        model.loss._store_init_quantiles()
+    else:
+        model.loss.has_predicted = False
 
 
 def seed_as_predict_does(model: BaseModel) -> None:
@@ -218,5 +223,6 @@ def cross_validate(nf: NeuralForecast, inputs: Inputs, n_windows: int, step_size
     twin = copy.copy(nf)
     twin.scalers_, twin.prediction_intervals = {}, None
     twin.uids, twin.ds = pd.Series(range(series)), np.tile(np.arange(rows), series)
+    twin.last_dates = pd.Index(np.full(series, rows - 1))
     twin.dataset = as_dataset(inputs)
     return twin.cross_validation(n_windows=n_windows, step_size=step_size, use_fitted=True)

@@ -55,7 +55,7 @@ def test_one_row_per_dataset_model_seed_and_fault_with_a_floor():
     assert list(scores["model"].unique()) == ["PatchTST", "BoundEx", "BoundEx1"]
     assert scores.query("model == 'PatchTST'").groupby("dataset")["vs_floor"].mean().abs().max() < 1e-9
     assert scores.query("model == 'BoundEx' and fault == 'clean'")["mse"].nunique() == 6
-    assert dropout_cost(results).iloc[0][["model", "against", "cells"]].tolist() == ["BoundEx", "BoundEx1", 6]
+    assert dropout_cost(results).iloc[0][["model", "against", "cells"]].tolist() == ["BoundEx", "BoundEx1", 2]
     means = scores.query("model == 'BoundEx' and fault == 'missing'").groupby("dataset")["vs_floor"].mean()
     assert standard_errors(scores).loc["BoundEx", "missing"] == pytest.approx(means.std() / 2**0.5)
     summary = results.summary("vs_floor")

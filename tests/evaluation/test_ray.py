@@ -13,7 +13,7 @@ import ipaddress, json, os, signal, sys
 from dataclasses import replace
 from pathlib import Path
 import neuralforecast, psutil, ray
-from nf_exorobust import BoundEx, ModelSpec, evaluate_robustness, local_ray, synthetic_market
+from nf_exorobust import BoundEx, ModelSpec, backtest, evaluate_robustness, synthetic_market
 
 data = replace(synthetic_market(20), h=6, input_size=24)
 def scores(model, **options):
@@ -33,8 +33,10 @@ def look(done, total):
                 settings.update(Path(home, "ray_bootstrap_config.yaml").exists() for home in homes)
         except psutil.Error:
             pass
-with local_ray():  # an earlier session must not spoil the next
-    pass
+job = {"n_windows": 4, "refit_every": 2, "refit": "fit", "max_steps": 2, "fast": True}
+backtests = [backtest(data.df, 6, data.feeds, backend=way, **job).forecasts for way in ("ray", "local")]
+Path("backtests.json").write_text(json.dumps([forecasts["SteadyEx"].tolist() for forecasts in backtests]))
+# That earlier session must not spoil the next.
 on_ray = scores(BoundEx, progress=look)
 ips = [ipaddress.ip_address(address) for address in addresses]
 outside = [str(ip) for ip in ips if not (getattr(ip, "ipv4_mapped", None) or ip).is_loopback]
@@ -99,6 +101,9 @@ def test_local_ray_stays_on_loopback_leaves_nothing_and_gives_the_in_process_num
     assert on_ray == in_process and len(on_ray) == 12
     assert seen and not outside and bootstrap == [True]
     assert not running and home == settings["HOME"]
+    backtest_on_ray, local = json.loads(Path("backtests.json").read_text())
+    assert len(local) == 24 and backtest_on_ray == pytest.approx(local, rel=1e-4)
+    Path("backtests.json").unlink()
     left = [path for path in Path().rglob("*") if path.is_file() and "matplotlib" not in path.parts]
     assert [path.name for path in left] == ["ray_bootstrap_config.yaml"]
 
@@ -107,16 +112,3 @@ def test_a_cluster_loses_nothing_through_ray_client_or_when_a_worker_is_killed(t
     on_cluster, by_client, in_process, nodes = run(CLUSTER, **safe_home(tmp_path))
     assert Path("killed").exists() and nodes == 2
     assert on_cluster == by_client == in_process
-
-
-BACKTEST = """
-from nf_exorobust import backtest
-job = {"n_windows": 4, "refit_every": 2, "refit": "fit", "max_steps": 2, "fast": True}
-runs = [backtest(data.df, 6, data.feeds, backend=backend, **job).forecasts for backend in ("ray", "local")]
-print(json.dumps([[run["SteadyEx"].tolist() for run in runs], ray.is_initialized()]))
-"""
-
-
-def test_a_backtest_on_ray_gives_the_local_forecasts():
-    (on_ray, local), is_running = run(BACKTEST)
-    assert len(local) == 24 and on_ray == pytest.approx(local, rel=1e-4) and not is_running
