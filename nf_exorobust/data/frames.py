@@ -12,6 +12,7 @@ from nf_exorobust.data.steps import DAYS_IN_A_MONTH, all_at_the_clock_of, monthl
 Freq = str | int
 KEYS = ["unique_id", "ds"]
 MASK = "available_mask"
+TEXT = pd.StringDtype("pyarrow", na_value=np.nan)  # "str" in pandas 3. In pandas 2, that turns NaN into "nan".
 
 
 def to_pandas(frame: Any, argument: str = "df") -> pd.DataFrame:
@@ -101,7 +102,9 @@ def finest_freq(times: pd.Series) -> Freq:
     if not isinstance(distinct, pd.DatetimeIndex):
         return int(np.gcd.reduce(np.diff(distinct)))
     months = np.diff(12 * distinct.year + distinct.month)
-    if months.all() and (monthly := monthly_freq(times, np.gcd.reduce(months) * pd.Timedelta(days=DAYS_IN_A_MONTH))):
+    if months.all() and (
+        monthly := monthly_freq(times, int(np.gcd.reduce(months)) * pd.Timedelta(days=DAYS_IN_A_MONTH))
+    ):
         return monthly
     wall = distinct.tz_localize(None)
     is_daily = all_at_the_clock_of(wall, wall.to_numpy()[0])

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from nf_exorobust.data.frames import TEXT
 from nf_exorobust.data.storage import versions
 from nf_exorobust.faults.suites import CLEAN
 from nf_exorobust.report.episodes import summarise
@@ -31,7 +32,7 @@ def joined(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
 def _tidy(scores: pd.DataFrame, floor: str | None) -> pd.DataFrame:
     first = ["dataset", "model", "seed", "fault", *METRICS]
     scores = scores.reindex(columns=list(dict.fromkeys([*first, *_NUMBERS, *_FLAGS, *_TEXT, *scores.columns])))
-    scores = scores.astype(dict.fromkeys(_NUMBERS, float) | dict.fromkeys(_TEXT, "str"))
+    scores = scores.astype(dict.fromkeys(_NUMBERS, float) | dict.fromkeys(_TEXT, TEXT))
     scores[_FLAGS] = scores[_FLAGS].eq(True)
     clean = scores[scores["fault"] == CLEAN]
     reference = scores["dataset"].map(clean[clean["model"] == floor].groupby("dataset")["mse_std"].agg(strict_mean))

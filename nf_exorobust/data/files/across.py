@@ -11,6 +11,7 @@ from nf_exorobust.data.files.header import TIMES_IN_A_HEADER, years_among
 from nf_exorobust.data.files.messages import Note
 from nf_exorobust.data.files.names import matching
 from nf_exorobust.data.files.time_parts import LONGEST_DAY, SHORTEST_DAY, Part, part_named
+from nf_exorobust.data.frames import TEXT
 
 VALUE = "value"
 _HOUR = re.compile(r"(?:h|he|hr|hour)?[ _]?((\d\d?)(?::\d\d|[abx])?)")
@@ -26,7 +27,7 @@ def unfolded(cells: pd.DataFrame, wanted: Sequence[str]) -> tuple[pd.DataFrame, 
     kept = cells.drop(columns=[*across, part, VALUE], errors="ignore")
     rows = kept.iloc[np.repeat(np.arange(len(cells)), len(across))]
     values = cells[list(across)].apply(as_text).to_numpy().ravel()
-    long = rows.assign(**{part: np.tile(list(across.values()), len(cells)), VALUE: values}).astype({VALUE: "str"})
+    long = rows.assign(**{part: np.tile(list(across.values()), len(cells)), VALUE: values}).astype({VALUE: TEXT})
     if part == "hour":
         long = long[~(long[part].str.fullmatch(_SPARE_HOUR) & (long[VALUE] == "")).to_numpy()]
     return long, [Note(f"Each {part} has a column. Their cells are the column {VALUE!r}.")]

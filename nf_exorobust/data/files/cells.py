@@ -9,6 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nf_exorobust.data.frames import TEXT
+
 CELLS_SAMPLED = 24
 PADDING = ' \t\u00a0"'  # a quote stays in the cell if a space comes before it
 
@@ -96,7 +98,7 @@ def as_text(cells: pd.Series) -> pd.Series:
     if cells.dtype.kind == "f" and (cells.dropna() % 1 == 0).all():
         cells = cells.astype("Int64")
     if not isinstance(cells.dtype, pd.StringDtype) or cells.hasnans:
-        cells = cells.astype("str").where(cells.notna(), "")
+        cells = cells.astype(TEXT).where(cells.notna(), "")
     return cells.str.strip(PADDING)
 
 
@@ -104,7 +106,11 @@ def extract(cells: pd.Series, pattern: str) -> pd.DataFrame:
     """The named groups of an RE2 `pattern`, or "" where it does not match. Far faster than `str.extract`."""
     groups = pc.extract_regex(pa.chunked_array(pa.array(cells, pa.large_string())), pattern)
     columns = [pc.fill_null(column, "") for column in groups.flatten()]
-    return pa.table(columns, names=[field.name for field in groups.type]).to_pandas().set_axis(cells.index)
+    return (
+        pa.table(columns, names=[field.name for field in groups.type])
+        .to_pandas(types_mapper=lambda _: TEXT)
+        .set_axis(cells.index)
+    )
 
 
 class Distinct(NamedTuple):

@@ -21,7 +21,7 @@ from nf_exorobust.data.files.options import Reading, Spelling
 from nf_exorobust.data.files.stated_zone import with_stated_zone
 from nf_exorobust.data.files.table import Table, read_table
 from nf_exorobust.data.files.time_axis import TimeAxis, find_time_axis
-from nf_exorobust.data.frames import KEYS, listed
+from nf_exorobust.data.frames import KEYS, TEXT, listed
 
 ONE_SERIES = "series"
 
@@ -76,7 +76,8 @@ class OneFile:
 
     def frame(self, times: pd.Series, keep_copies: bool) -> pd.DataFrame:
         """The rows at these `times`. Those that have none are left out."""
-        columns = {"unique_id": self.ids, "ds": times, **self.values}
+        ids = self.ids if isinstance(self.ids, str) else self.ids.astype(str)  # whatever pandas takes for text
+        columns = {"unique_id": ids, "ds": times, **self.values}
         rows = pd.DataFrame(columns, times.index, copy=False)
         has_time = times.notna().to_numpy()
         if not has_time.all():
@@ -150,7 +151,7 @@ def _layout_of(cells: pd.DataFrame, reading: Reading, request: Request, known: S
     if stack is not None:
         distinct = Distinct.of(as_text(cells[stack.names]))
         variables = distinct.to_rows(distinct.cells.map(tidy))
-        rest, moments = rest.drop(columns=list(stack)), variables + moments.astype("str")
+        rest, moments = rest.drop(columns=list(stack)), variables + moments.astype(TEXT)
     id_columns = id_columns or layouts.found_id_columns(rest, moments, reading.targets)
     return Layout(axis, id_columns, stack, variables, [name for name in rest if name not in id_columns])
 

@@ -26,6 +26,7 @@ import python_calamine
 
 from nf_exorobust.data.files.cells import spread_over
 from nf_exorobust.data.files.options import Reading
+from nf_exorobust.data.frames import TEXT
 
 MAX_FILE_BYTES = 2 * 1024**3
 BYTES_IN_A_NUMBER = 8
@@ -129,7 +130,7 @@ def open_workbook(path: Path, only: str | None) -> dict[str, Sheet]:
 def _sheet_of(rows: list[list]) -> Sheet:
     def below(line: int) -> Body:
         text = [list(map(_cell_text, row)) for row in rows[line:]]
-        return Body(pd.DataFrame(text, pd.RangeIndex(line + 1, len(rows) + 1), dtype="str"), {})
+        return Body(pd.DataFrame(text, pd.RangeIndex(line + 1, len(rows) + 1), dtype=TEXT), {})
 
     return Sheet({line: list(map(_cell_text, row)) for line, row in enumerate(rows[:HEAD_LINES], start=1)}, below)
 
@@ -233,7 +234,7 @@ def _parse(content: pa.Buffer, separator: str, width: int, first_line: int) -> B
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
     )
     lines = pd.RangeIndex(first_line, first_line + len(table) + len(odd))
-    columns = {number: pd.array(column, dtype="str") for number, column in enumerate(table.columns)}
+    columns = {number: pd.array(column, dtype=TEXT) for number, column in enumerate(table.columns)}
     if not odd:
         return Body(pd.DataFrame(columns, lines, copy=False), {})
     rows = {
@@ -242,7 +243,7 @@ def _parse(content: pa.Buffer, separator: str, width: int, first_line: int) -> B
     widest = 2 * width  # one very long line must not widen every row
     padded = [[*row[:widest], *[""] * (widest - len(row)), "".join(row[widest:])] for row in rows.values()]
     usual = pd.DataFrame(columns, lines[~np.isin(lines, list(odd))])
-    others = pd.DataFrame(padded, list(rows), dtype="str")
+    others = pd.DataFrame(padded, list(rows), dtype=TEXT)
     others = others.loc[:, (others.columns < width) | (others != "").any()]
     cells = pd.concat([usual, others]).sort_index().fillna("")
     return Body(cells, {line: len(row) for line, row in rows.items() if len(row) < width})

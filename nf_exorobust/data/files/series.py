@@ -130,6 +130,8 @@ def read_files(paths: Paths, reading: Reading, request: Request, known: Spelling
     for file in files:
         with naming(file.path):
             times, spelling, about_times = _frame_times(file, reading.timezone, spelling)
+            if not file.axis.times.counts_rows:
+                times = times.dt.as_unit("us")
             rows = file.frame(times, keep_copies=reading.repeats is not None)
             frame, about_repeats = without_repeats(rows, file, reading, request.refuses_odd_tables)
         frames.append(frame)
@@ -232,7 +234,7 @@ def _frame_times(file: OneFile, zone: str | None, known: Spelling) -> tuple[pd.S
         return times.written, known, []
     if known.within_a_day:
         utc, notes = zones.to_utc(times, file.tracks, zone)
-        return utc.dt.as_unit("us"), known, notes
+        return utc, known, notes
     days = zones.whole_days(times, zone)
     days = zones.on_the_wall(times, zone) if days is None else days
     if (day := common_day(days, known.month_day)) is None:

@@ -14,6 +14,7 @@ from nf_exorobust.data.files.messages import cell_at
 from nf_exorobust.data.files.names import YEAR_WORDS, plain_name
 from nf_exorobust.data.files.options import Spelling
 from nf_exorobust.data.files.stamps import Numbering, Times
+from nf_exorobust.data.frames import TEXT
 
 MINUTES_IN_A_DAY = 24 * 60
 PERIOD_MINUTES = (60, 30, 15, 10, 5)
@@ -97,7 +98,7 @@ def dates_from_parts(cells: pd.DataFrame, parts: dict[Part, str]) -> Times:
     numbers = {part: _whole_numbers(cells[parts[part]]) for part in used}
     if Part.QUARTER in numbers:
         numbers[Part.MONTH] = 3 * numbers.pop(Part.QUARTER) - 2
-    text = [column.astype("str") for column in numbers.values()]
+    text = [column.astype(TEXT) for column in numbers.values()]
     joined = text[0].str.cat(text[1:], sep="-") if text[1:] else text[0]
     if Part.WEEK in used:
         joined, date_format = joined + "-1", ISO_WEEK.replace("-W", "-")
@@ -138,7 +139,7 @@ def with_time_of_day(dates: Times, columns: pd.DataFrame, known: Spelling) -> Ti
     if part_named(str(first.name)) is Part.PERIOD:
         return _with_periods(dates, numbers, known)
     if numbers.max() >= 100:  # 930 is 09:30
-        return _with_clock(dates, numbers.astype("str").str.zfill(4).str.replace(r"(..)$", r":\1", regex=True))
+        return _with_clock(dates, numbers.astype(TEXT).str.zfill(4).str.replace(r"(..)$", r":\1", regex=True))
     return _with_hours(dates, numbers, columns.iloc[:, 1] if columns.shape[1] > 1 else None)
 
 

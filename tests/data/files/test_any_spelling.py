@@ -36,7 +36,9 @@ def known_frame(rng):
         ["2024-03-30", "2024-10-26", "2023-12-30", f"20{rng.randint(10, 30)}-0{rng.randint(1, 9)}-0{rng.randint(1, 9)}"]
     )
     is_clock = freq in ("30min", "h")
-    local = pd.date_range(day, periods=rng.choice([4, 11, 30, 110]), freq=freq, tz=ZONE if is_clock else None)
+    local = pd.date_range(
+        day, periods=rng.choice([4, 11, 30, 110]), freq=freq, unit="us", tz=ZONE if is_clock else None
+    )
     names = rng.choice([["series"], ["north", "south"]])
     df = pd.DataFrame(
         {

@@ -15,7 +15,7 @@ from nf_exorobust import fill_holes, read_series
 from nf_exorobust.data.files import opening
 from nf_exorobust.data.frames import infer_freq
 
-TIMES = pd.date_range("2024-01-12 22:00", periods=5, freq="h")
+TIMES = pd.date_range("2024-01-12 22:00", periods=5, freq="h", unit="us")
 TABLE = pd.DataFrame(
     {"date": TIMES, "price": [41.5, -3.25, np.nan, 1250.0, 7.125], "load": [50123.5, 49000, 48000.25, 1e3, 2]}
 )
