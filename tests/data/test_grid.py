@@ -17,7 +17,8 @@ def test_numbers_the_times_of_any_frequency_and_gives_them_back(freq, zone):
     times, grid = pd.date_range("2024-03-25 09:30", periods=200, freq=freq, tz=zone), Grid.of(freq)
     position, shift, is_open = grid.locate(times)
     assert (np.diff(position) == 1).all() and (shift == shift[0]).all() and is_open.all()
-    pd.testing.assert_index_equal(grid.times(position, shift, times.dtype), times, exact=True, check_freq=False)
+    back = grid.times(position, shift, times.dtype)
+    assert back.equals(times) and back.dtype == times.dtype
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ ISO_WEEK = "%G-W%V-%u"
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
+_THREE_NUMBERS = re.compile(r"\d+[./-]\d+[./-]\d+")
 _LEADING_WORD = re.compile(r"([^\W\d_]{2,13})\.?,? +(?=\d+\D+\d|[^\W\d_]{3})")
 _END_OF_RANGE = re.compile(r" +(?:-|\u2013|to|bis) +\S.*\d.*|(?<=\d{4}-\d\d-\d\d)/.*|(?<=\.\d{4})-\d.*")
 _WORD = re.compile(r"[^\W\d_]{3,}\.?")
@@ -93,6 +94,8 @@ def is_in_use(time_format: str, row: list[str]) -> bool:
 
 def _plain(cell: str) -> tuple[int, str]:
     """The weekday that a cell names in English, or -1, and its date with any month in English."""
+    if _THREE_NUMBERS.fullmatch(cell):  # the common case, which needs none of the rest
+        return -1, cell
     text, weekday = _END_OF_RANGE.sub("", cell.lower()), -1
     if (word := _LEADING_WORD.match(text)) and not month_number(word[1]):
         text = text[word.end() :]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nf_exorobust.data.files.cells import as_text, extract, most, sample_of
 from nf_exorobust.data.files.clocks import CLOCK, read_clocks, read_offsets
@@ -15,6 +16,7 @@ from nf_exorobust.data.files.dates import YEARS, in_format, read_dates
 from nf_exorobust.data.files.messages import cell_at
 from nf_exorobust.data.files.names import DATE_WORDS, TIME_WORDS, WEEK_WORDS, says
 from nf_exorobust.data.files.options import Reading, Spelling
+from nf_exorobust.data.frames import TEXT
 from nf_exorobust.data.steps import all_at_the_clock_of
 
 COUNTER, UNIX, EXCEL = "counter", "unix", "excel"  # values of `time_format` that are no strptime format
@@ -29,6 +31,7 @@ _TIME_OF_DAY = r"(?:[01]\d|2[0-4])(?:[0-5]\d){0,2}"
 _COMPACT = re.compile(rf"{_YEAR}{_MONTH}(?:{_DAY}(?:{_TIME_OF_DAY})?)?|{_MONTH}\.{_YEAR}|{_YEAR}\.{_MONTH}")
 _COMPACT_WEEK = re.compile(r"(?:19|20)\d\d(?:[0-4]\d|5[0-3])")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?")
+_DIGITS_AND_CLOCK = re.compile(rf"[\d./-]+ {CLOCK}")
 _DATE_AND_CLOCK = rf"^(?P<date>.*?)(?:(?:T|,? +(?:- |at )?|[_:])(?P<clock>{CLOCK})(?P<tail>.*))?$"
 # Spellings of the clock that have no colon, and the same with one.
 _CLOCK_REWRITES = (
@@ -183,13 +186,28 @@ def _from_numbers(text: pd.Series, time_format: str) -> Times:
     return Times(microseconds.astype("datetime64[us]"), "Unix time", offset=NO_OFFSET)
 
 
+def _split_at_the_space(text: pd.Series, sample: list[str]) -> pd.DataFrame | None:
+    """As `_DATE_AND_CLOCK` would, but several times as fast. None unless every cell is such as "1/9/2012 0:00"."""
+    if not all(map(_DIGITS_AND_CLOCK.fullmatch, sample)):
+        return None
+    halves = pc.split_pattern(pa.array(text.array), " ", max_splits=1)
+    if pc.min(pc.list_value_length(halves)).as_py() < 2:
+        return None
+    date, clock = (pd.array(pc.list_element(halves, half), dtype=TEXT) for half in (0, 1))
+    if not all(re.fullmatch(CLOCK, cell) for cell in clock.unique()):
+        return None
+    return pd.DataFrame({"date": date, "clock": clock, "tail": ""}, text.index).astype(TEXT)
+
+
 def _from_text(written: pd.Series, reading: Reading, known: Spelling) -> Times:
     text, sample = written, sample_of(written)
     for pattern, replacement in _CLOCK_REWRITES:
         if most([re.match(pattern, cell) is not None for cell in sample]):
             text = text.str.replace(pattern, replacement, regex=True)
             break
-    parts = extract(text, _DATE_AND_CLOCK)
+    parts = _split_at_the_space(text, sample)
+    if parts is None:
+        parts = extract(text, _DATE_AND_CLOCK)
     clocks = read_clocks(parts["clock"].rename(written.name))
     offsets = read_offsets(parts["tail"], clocks, written)
     dates = read_dates(parts["date"].rename(written.name), reading, known)

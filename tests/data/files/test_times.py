@@ -313,6 +313,7 @@ def test_the_target_and_a_counter_keep_their_parts():
 @pytest.mark.parametrize(
     ("lines", "options", "message"),
     [
+        (table("time", [f"{time:%d.%m.%Y %R}" + "+01:00" * (time == HOURS[1]) for time in HOURS]), {}, "no UTC offset"),
         (["date,y", "Tue 2024-01-01,1"], {}, "not on that weekday"),
         (["date,period,y", *(f"2024-03-31,{n},1" for n in range(1, 49))], {"timezone": LONDON}, "lies beyond"),
         (table("time", [f"2024-10-27 0{hour}:00" for hour in (2, 5, 1, 4, 2, 3, 0)]), {"timezone": BERLIN}, "shuffled"),
