@@ -109,6 +109,8 @@ def test_local_ray_stays_on_loopback_leaves_nothing_and_gives_the_in_process_num
 
 
 def test_a_cluster_loses_nothing_through_ray_client_or_when_a_worker_is_killed(tmp_path):
-    on_cluster, by_client, in_process, nodes = run(CLUSTER, **safe_home(tmp_path))
+    # Ray's client server forks for each client, and gRPC's fork handlers now and then kill that child.
+    settings = {**safe_home(tmp_path), "GRPC_ENABLE_FORK_SUPPORT": "0"}
+    on_cluster, by_client, in_process, nodes = run(CLUSTER, **settings)
     assert Path("killed").exists() and nodes == 2
     assert on_cluster == by_client == in_process
