@@ -130,6 +130,14 @@ def test_a_wrong_column_is_reported_before_torch_is_imported(folder, command):
     assert "scipy.signal" not in done.stderr
 
 
+def test_the_real_process_leaves_with_all_its_output_and_its_exit_code(folder):
+    arguments = ["predict", folder / "model", folder / "history.csv"]
+    program = Path(sys.executable).with_name("exorobust")
+    done = subprocess.run([program, *arguments], capture_output=True, text=True)
+    in_this_process = run(*arguments, code=3)
+    assert (done.returncode, done.stdout, done.stderr) == (3, in_this_process.stdout, in_this_process.stderr)
+
+
 def test_audit_writes_the_report(folder):
     result = run("audit", folder / "model", folder / "history.csv", "--html", "page.html", "--faults", "paper,feeds")
     assert "If load is missing" in result.stdout and "flatters" in result.stdout

@@ -1,15 +1,15 @@
 """The code in the docs and the examples runs, with every fit cut to a few steps."""
 
+import importlib
 import re
 import runpy
 import shlex
 import shutil
-import subprocess
 import sys
 from dataclasses import replace
 
 import pytest
-from support import ROOT
+from support import ROOT, run
 from typer.testing import CliRunner
 
 import nf_exorobust
@@ -90,8 +90,8 @@ def test_demo():
             "Chronos-2+guard",
         ),
         ("lightgbm_guard", "--days 60 --trees 20", "unit_change"),
-        ("service_speed", "--small --threads 1", "audit of 20 faults"),
-        ("file_speed", "--small", "inspect on a year"),
+        ("speed", "--small --parts files,models,service", "Audit of 20 faults"),
+        ("paper_gap", "--datasets DE --max-steps 2", "horizon rolled apart"),
         ("detection_study", "--only walmart", "Alarms about values"),
         ("paper_study", "--datasets Rapel", "Additive"),
         ("paper_study", f"--scores {ROOT / 'docs/scores/quick.csv'}", "holds"),
@@ -99,7 +99,8 @@ def test_demo():
 )
 def test_example(data_dir, monkeypatch, capsys, tiny_chronos, script, options, expected):
     monkeypatch.syspath_prepend(ROOT / "examples")
-    if script in ("guard_study", "stress_study", "benchmark_epf"):
+    monkeypatch.setattr("timings.clock.MOST_RUNS", 1)
+    if script in ("guard_study", "stress_study", "benchmark_epf", "paper_gap"):
         market = load_dataset("DE")
         short = replace(market, df=market.df[-4000:], val_size=400, test_size=200)
         monkeypatch.setattr(nf_exorobust, "load_dataset", lambda _: short)
@@ -137,7 +138,12 @@ def test_the_daily_study(data_dir, monkeypatch, capsys):
     assert stopped.value.code == 0 and all(word in printed for word in ["LightGBM", "24 rows late", "mirror"])
 
 
-def test_the_speed_benchmark_runs():
-    options = ["--scales", "0.01", "--shapes", "one series", "--steps", "1", "--features", "fit_mixin"]
-    done = subprocess.run([sys.executable, ROOT / "examples/speed.py", *options], capture_output=True, text=True)
-    assert done.stdout.count('"ratio"') == 1, done.stderr[-2000:]
+def test_the_timed_job(monkeypatch, capsys, tiny_chronos):
+    pipeline = chronos._pipeline
+    monkeypatch.setattr(chronos, "_pipeline", lambda _, *options: pipeline(str(tiny_chronos), *options))
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    monkeypatch.setattr("timings.clock.MOST_RUNS", 1)
+    monkeypatch.setattr("timings.job.command_seconds", lambda *arguments: run(*arguments).exit_code)
+    importlib.import_module("timings.job").main(small=True)
+    printed = capsys.readouterr().out
+    assert all(f"| {step} |" in printed for step in ("inspect", "fit", "predict", "update", "calibrate", "backtest"))

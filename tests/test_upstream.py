@@ -95,3 +95,13 @@ def test_a_private_name_that_moved_is_refused_with_the_way_out(monkeypatch):
 def test_the_advised_versions_are_the_declared_ones():
     declared = (ROOT / "pyproject.toml").read_text().replace("[tune]", "")
     assert all(f'"{library}{bounds}"' in declared for library, bounds in support.SUPPORTED.items())
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_lean_robust_statistics_are_the_librarys(seed):
+    rng = torch.Generator().manual_seed(seed)
+    x = torch.randn(20, 7 + seed, 3, 2, generator=rng).round(decimals=seed % 2)
+    mask = (torch.rand(20, 7 + seed, 1, 2, generator=rng) < torch.linspace(0, 1, 20)[:, None, None, None]).float()
+    x[5, :, 0], x[6, 2, 1] = 3.0, torch.nan
+    ours, theirs = (find(x, mask, 1, 1e-6) for find in (seams._lean_robust_statistics, seams.robust_statistics))
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=0)

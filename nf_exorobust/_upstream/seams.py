@@ -1,14 +1,17 @@
 """Where our code joins the training of a neuralforecast model."""
 
+import math
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
 from nf_exorobust._upstream import BaseModel, Batch
 from nf_exorobust._upstream.support import check_signatures, private_names_of
 
 with private_names_of("neuralforecast"):
-    from neuralforecast.common._scalers import masked_median, robust_statistics
+    from neuralforecast.common._scalers import robust_statistics
 
 SEAMS = {
     "_create_windows": "self batch step",
@@ -20,10 +23,22 @@ SEAMS = {
 check_signatures("neuralforecast", BaseModel, SEAMS)
 
 
+def _sort_for_median(rows: np.ndarray) -> np.ndarray:
+    """Sort the last axis in place, and give the library's median: the lower one, and 0 if all are NaN."""
+    rows.sort()  # NaN goes last
+    middle = (rows.shape[-1] - 1 - np.isnan(rows).sum(-1, keepdims=True)) // 2
+    return np.nan_to_num(np.take_along_axis(rows, middle, axis=-1))
+
+
 def _lean_robust_statistics(x: Tensor, mask: Tensor, dim: int, eps: float) -> tuple[Tensor, Tensor]:
-    """The library's numbers. Its fallback to the standard deviation is computed only for windows that need it."""
-    median = masked_median(x, mask, dim)
-    spread = masked_median((x - median).abs(), mask, dim)
+    """The library's numbers. On a CPU numpy sorts faster than torch selects, and few windows need the fallback."""
+    if x.device.type != "cpu" or x.dtype != torch.float32 or x.requires_grad:
+        return robust_statistics(x, mask, dim, eps)
+    rows = x.masked_fill(mask < 1, math.nan).movedim(dim, -1).contiguous().numpy()
+    with np.errstate(all="ignore"):  # as quiet about overflow as torch
+        middle = _sort_for_median(rows)
+        deviation = _sort_for_median(np.abs(rows - middle))
+    median, spread = (torch.from_numpy(values).movedim(-1, dim) for values in (middle, deviation))
     flat = (spread == 0).flatten(1).any(1)
     spread += eps
     if flat.any():

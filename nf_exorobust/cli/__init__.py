@@ -9,6 +9,7 @@ from nf_exorobust.cli.demo import demo
 from nf_exorobust.cli.fit import fit
 from nf_exorobust.cli.inspect import inspect
 from nf_exorobust.cli.predict import predict
+from nf_exorobust.cli.process import short_lived
 from nf_exorobust.cli.update import update
 
 app = typer.Typer(
@@ -24,4 +25,5 @@ for command in (demo, benchmark, inspect, fit, predict, update, backtest, audit)
 
 def main() -> None:
     """Run the command."""
-    app()
+    with short_lived():
+        app()

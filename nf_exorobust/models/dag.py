@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from nf_exorobust._upstream import PositionalEmbedding
 from nf_exorobust.models.base import ExoModel
 from nf_exorobust.models.layers import Patches, instance_norm, mlp, restore
-from nf_exorobust.training.feeds import SCALED_LIMIT
+from nf_exorobust.training.scaled_feeds import SCALED_LIMIT
 
 _FEW_TOKENS = 4  # up to here, broadcasting is faster than a batch of tiny matrix products
 

@@ -12,10 +12,10 @@ from nf_exorobust.data.frames import listed
 from nf_exorobust.faults import Context
 from nf_exorobust.training.augment import MENU, augment, menu_reach
 from nf_exorobust.training.fitting import LeanFit
+from nf_exorobust.training.scaled_feeds import quickest_index, with_flat_feeds_rescaled, within_limit
 from nf_exorobust.training.statistics import ColumnStatistics, TrainingRows, training_rows
 from nf_exorobust.training.windows import LazyRows
 
-SCALED_LIMIT = 10.0
 _HUGE = 1e6  # standard deviations; its square still fits a float32
 PAPER_RATE = 0.3
 DEFAULT_FAULT_SHARE = 0.4
@@ -103,10 +103,10 @@ class FeedTraining(LeanFit):
     def scale_windows(self: Any, windows: Batch, y_idx: int) -> Batch:
         columns = windows["temporal_cols"]
         at = [y_idx, *map(columns.get_loc, self.numeric_feeds)]
-        values = windows["temporal"][:, :, at]  # [W, L + H, 1 + K, N]
+        values = windows["temporal"][:, :, quickest_index(at)]  # [W, L + H, 1 + K, N]
         masked = windows["temporal"][:, :, columns.get_loc("available_mask"), None] == 0
         padded = masked & (values == 0)
-        values = values.masked_fill(padded | values.isinf(), math.nan)
+        values = values.nan_to_num(math.nan, posinf=math.nan, neginf=math.nan).masked_fill_(padded, math.nan)
         if self.training and self.fault_share and self.numeric_feeds:
             values[:, :, 1:] = self._damaged(values, windows["source"], at)
         self.scale_values(windows, at, values, masked, padded)
@@ -114,26 +114,22 @@ class FeedTraining(LeanFit):
 
     def scale_values(self: Any, windows: Batch, at: list[int], values: Tensor, masked: Tensor, padded: Tensor) -> None:
         """Hook: write the scaled `values` [W, L + H, 1 + K, N], in which NaN is no value, into the columns `at`."""
-        temporal, y_idx = windows["temporal"], at[0]
-        history = values[:, : self.input_size].masked_fill(masked[:, : self.input_size], math.nan)
+        temporal, y_idx, feeds_at = windows["temporal"], at[0], quickest_index(at[1:])
+        unseen = masked[:, : self.input_size]
+        history = values[:, : self.input_size].masked_fill(unseen, math.nan)
         loc, scale = self.statistics(history)
         feeds, feed_loc, feed_scale = values[:, :, 1:], loc[:, :, 1:], scale[:, :, 1:]
         if not self.scales_by_window:
-            temporal[:, :, at[1:]] = ((feeds - feed_loc) / feed_scale).nan_to_num(0.0).clamp(-_HUGE, _HUGE)
+            temporal[:, :, feeds_at] = ((feeds - feed_loc) / feed_scale).nan_to_num(0.0).clamp(-_HUGE, _HUGE)
             return self.scale_plain_target(windows, y_idx, history[:, :, :1], loc[:, :, :1], scale[:, :, :1])
 
         padded = padded[:, :, 1:]
         feeds = torch.where(feeds.isnan(), feed_loc, feeds)
-        temporal[:, :, at[1:]] = feeds.masked_fill(padded, 0.0)
+        temporal[:, :, feeds_at] = feeds.masked_fill(padded, 0.0)
         self.stock_scaling(windows, y_idx)
-        scaled = temporal[:, :, at[1:]]
-        # A flat lookback has no scale of its own, and a nearly flat one magnifies the horizon without limit.
-        past, unseen = feeds[:, : self.input_size], masked[:, : self.input_size]
-        top = past.masked_fill(unseen, -math.inf).amax(1, keepdim=True)
-        flat = top == past.masked_fill(unseen, math.inf).amin(1, keepdim=True)
-        scaled = torch.where(flat, self.neutral + (feeds - top) / feed_scale, scaled).nan_to_num(self.neutral)
-        wild = scaled.masked_fill(padded, 0.0).abs().amax(1, keepdim=True) > SCALED_LIMIT
-        temporal[:, :, at[1:]] = torch.where(wild, scaled.clamp(-SCALED_LIMIT, SCALED_LIMIT), scaled)
+        seen = (~unseen).to(feeds)
+        scaled = with_flat_feeds_rescaled(temporal[:, :, feeds_at], feeds, seen, feed_scale, self.neutral)
+        temporal[:, :, feeds_at] = within_limit(scaled.nan_to_num(self.neutral), padded)
 
     def scale_plain_target(self, windows: Batch, y_idx: int, history: Tensor, loc: Tensor, scale: Tensor) -> None:
         """Hook: scale the target under `scaler_type="identity"`. A stock model's target is left as it is."""
@@ -181,8 +177,10 @@ class FeedTraining(LeanFit):
         channels += [name for name, table in zip(cats, tables, strict=True) for _ in range(table.embedding_dim)]
         x = x.movedim(1, -1) if self.MULTIVARIATE else x.unsqueeze(2)  # [W, T, N, channel]
         in_horizon = torch.arange(x.shape[1], device=x.device) >= self.input_size - self.RECURRENT
-        factor = factors[:, :, [self.feeds.index(name) for name in channels]][:, in_horizon.long(), None]
-        x = torch.cat([self.drop_numeric(x[..., :numeric], factor[..., :numeric]), (x * factor)[..., numeric:]], -1)
+        factors = factors[:, :, [self.feeds.index(name) for name in channels]]
+        factor = factors.index_select(1, in_horizon.long()).unsqueeze(2)
+        dropped = self.drop_numeric(x[..., :numeric], factor[..., :numeric])
+        x = torch.cat([dropped, x[..., numeric:] * factor[..., numeric:]], -1) if cats else dropped
         return x.movedim(-1, 1) if self.MULTIVARIATE else x.squeeze(2)
 
     def drop_numeric(self, x: Tensor, factor: Tensor) -> Tensor:

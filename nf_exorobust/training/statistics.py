@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -37,21 +38,23 @@ def training_rows(dataset: Any, columns: Sequence[str], held_out: int) -> Traini
     """Each series' rows before its last `held_out`. The first column is the target, and an infinite feed is a hole."""
     picked = dataset.temporal_cols.get_indexer([*columns, "available_mask"])
     if hasattr(dataset, "indptr"):
-        sizes = dataset.indptr[1:] - dataset.indptr[:-1]
-        whole_series = dataset.temporal[:, picked].split(list(sizes))
+        sizes, rows = np.diff(dataset.indptr), dataset.temporal[:, picked]
     else:  # series kept in files
         whole_series = [dataset[i]["temporal"].T[:, picked] for i in range(len(dataset))]
+        sizes, rows = np.array([len(rows) for rows in whole_series]), torch.cat(whole_series)
 
-    kept = [number for number, rows in enumerate(whole_series) if len(rows) > held_out]
-    if not kept:
+    kept = np.flatnonzero(sizes > held_out)
+    if not len(kept):
         raise ValueError(f"No training rows are left after holding out {held_out}. Lower val_size or test_size.")
-    series = []
-    for rows in (whole_series[number] for number in kept):
-        values, mask = rows[: len(rows) - held_out].split([len(columns), 1], dim=1)
-        values = values.masked_fill(mask == 0, math.nan)
-        if values[:, TARGET].isinf().any():
-            raise ValueError(f"{columns[TARGET]!r} has infinite training values. Repair them with fill_holes(df).")
-        series.append(values.masked_fill(values.isinf(), math.nan))
+    if held_out:
+        rows_to_the_end = np.repeat(sizes.cumsum(), sizes) - np.arange(len(rows))
+        rows = rows[rows_to_the_end > held_out]
+    values, mask = rows.split([len(columns), 1], dim=1)
+    values = values.masked_fill(mask == 0, math.nan)
+    if values[:, TARGET].isinf().any():
+        raise ValueError(f"{columns[TARGET]!r} has infinite training values. Repair them with fill_holes(df).")
+    values.nan_to_num_(math.nan, posinf=math.nan, neginf=math.nan)
+    series = list(values.split((sizes[kept] - held_out).tolist()))
     if dataset.static is None:
         return TrainingRows(series, torch.empty(len(kept), 0), [])
     return TrainingRows(series, dataset.static[kept], list(dataset.static_cols))
@@ -84,12 +87,24 @@ class Summary(NamedTuple):
         return Summary(*(torch.where(condition, theirs, ours) for ours, theirs in zip(self, other, strict=True)))
 
 
+def _sums(values: Tensor, sizes: Tensor) -> Tensor:
+    """[T, C] -> [N, C]: the sum over each series' rows, ignoring NaN."""
+    return torch.segment_reduce(values.nan_to_num(0.0), "sum", lengths=sizes)
+
+
 def summarise(series: list[Tensor]) -> Summary:
     """The summary of `TrainingRows.series`."""
-    series = [rows.double() for rows in series]
-    pooled_mean, pooled_sd = (stat.nan_to_num(0.0) for stat in moments(torch.cat(series)))
-    means, sds = (torch.stack(values) for values in zip(*map(moments, series), strict=True))  # [N, C]
-    levels = torch.stack([rows.abs().nanmean(0) for rows in series])
+    rows = torch.cat(series).cpu().double()
+    sizes = torch.tensor([len(values) for values in series])
+    counts = _sums(rows.isfinite().double(), sizes)  # [N, C]
+    means = _sums(rows, sizes) / counts
+    levels = _sums(rows.abs(), sizes) / counts
+    variances = _sums((rows - means.repeat_interleave(sizes, dim=0)).square(), sizes) / counts
+
+    shares = counts / counts.sum(0)
+    pooled_mean = (shares * means).nansum(0)
+    pooled_sd = (shares * (variances + (means - pooled_mean).square())).nansum(0).sqrt()
+    sds = variances.sqrt()
     sds = torch.where(sds > ROUNDING * levels, sds, math.nan)
     summary = Summary(
         mean=pooled_mean,

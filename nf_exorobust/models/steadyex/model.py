@@ -306,6 +306,9 @@ class SteadyEx(SteadyTraining):
         alone, sd = self._mean_of_members(target, bare)
         if self.feeds_closed or set(self.feeds) <= {*self.exo_exempt, *self.layout.calendar}:
             return alone
+        has_numbers = not streams.feeds[self._is_breakable].isnan().all()
+        if not has_numbers and torch.equal(streams.embedded, bare.embedded):  # as in a guard's look back without feeds
+            return alone
         informed, _ = self._mean_of_members(target, streams)
         reach = self.max_shift * sd[..., None].clamp(min=1)  # max(s, sd), in units of s
         return torch.where(informed.isnan(), alone, informed).clamp(alone - reach, alone + reach)

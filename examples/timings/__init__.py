@@ -1,0 +1,1 @@
+"""The parts of examples/speed.py. Each prints one table of docs/speed.md."""
