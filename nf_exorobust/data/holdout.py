@@ -26,7 +26,7 @@ class Moments(NamedTuple):
 
 def moments_of(panel: Panel) -> Moments:
     """The mean and standard deviation of each series' real values. NaN where it has none."""
-    real = np.where(panel.available, panel.values, np.nan).astype(np.float64)
+    real = np.where(panel.available, panel.without_codes().values, np.nan).astype(np.float64)
     known, series = ~np.isnan(real), panel.series
 
     def mean_by_series(values: np.ndarray) -> np.ndarray:

@@ -75,7 +75,7 @@ def refuse_mostly_absent(roster: Roster, readings: Readings, each_series: bool =
     """Raise if most rows of a series are absent or, without `each_series`, most of all rows."""
     extent = readings.extent(len(roster.ids))
     real = np.bincount(readings.series, minlength=len(roster.ids))
-    absent = extent.last - extent.first + 1 - real
+    absent = extent.sizes - real
     is_mostly_absent = (absent > real) & (absent > FEW_ABSENT_ROWS)
     if not is_mostly_absent.any() or not (each_series or absent.sum() > real.sum()):
         return
@@ -105,7 +105,7 @@ def with_absent_rows_as_zero(
     has_target = df[list(targets)].notna().any(axis=1).to_numpy()[readings.rows]
     end = readings.position[has_target].max(initial=first.min())
     extent = Extent(first, np.maximum(last, end))
-    if (extent.last - extent.first + 1).sum() > MOST_ROWS_WITH_ZEROS:
+    if extent.sizes.sum() > MOST_ROWS_WITH_ZEROS:
         raise ValueError(f"With its absent rows, the table would have over {MOST_ROWS_WITH_ZEROS:,}. Split it.")
     whole = _every_row(df, roster, readings, extent)
     out, is_zero = whole.frame, whole.is_new & (whole.position <= end)
@@ -154,7 +154,7 @@ class EveryRow(NamedTuple):
 
 
 def _every_row(df: pd.DataFrame, roster: Roster, readings: Readings, extent: Extent) -> EveryRow:
-    sizes = extent.last - extent.first + 1
+    sizes = extent.sizes
     row_of_position_zero = np.cumsum(sizes) - sizes - extent.first
     series = np.repeat(np.arange(len(sizes)), sizes)
     source = np.full(len(series), -1)

@@ -12,6 +12,7 @@ from nf_exorobust.data.clock import instants
 from nf_exorobust.data.columns import TARGET, Columns
 from nf_exorobust.data.frames import MASK, require_columns
 from nf_exorobust.data.grid import Grid
+from nf_exorobust.data.nines import plain_codes
 from nf_exorobust.data.readings import NO_SHIFT, Extent, Readings, read_rows
 from nf_exorobust.data.windows import Roster, Windows, as_text
 
@@ -45,7 +46,7 @@ class Panel:
     def of(cls, roster: Roster, sources: Sequence[Readings], extent: Extent, begun: np.ndarray) -> Panel:
         """The readings within `extent`. Where several give a value for one time, the last wins."""
         columns = roster.columns
-        sizes = np.where(extent.exists, extent.last - extent.first + 1, 0)
+        sizes = np.where(extent.exists, extent.sizes, 0)
         starts = np.cumsum(sizes) - sizes
         values = np.full((len(columns.names), sizes.sum()), np.nan, columns.dtype)
         available = np.ones(sizes.sum(), dtype=bool)
@@ -94,6 +95,12 @@ class Panel:
     def without(self, flags: np.ndarray) -> Panel:
         """With holes where `flags` [1 + K, R] is true."""
         return replace(self, values=np.where(flags, np.nan, self.values))
+
+    def without_codes(self) -> Panel:
+        """With holes for codes such as -9999, in the target and in the feeds that are judged."""
+        series = self.series
+        is_code = np.array([plain_codes(column, series) for column in self.values])
+        return self.without(is_code & self.roster.columns.is_judged[:, None])
 
     def where(self, keep: np.ndarray) -> Panel:
         """The rows at which `keep` [R] is true. They must be consecutive within each series."""
@@ -146,8 +153,12 @@ class Panel:
 
     def truth(self, series: np.ndarray, origin: np.ndarray, ahead: int) -> np.ndarray:
         """The real target over the rows from each origin, [B, ahead]."""
-        real = np.where(self.available, self.values[TARGET], np.nan)
-        return self.cut(real, series, origin, ahead, np.nan)
+        return self.cut(self._real_target, series, origin, ahead, np.nan)
+
+    @cached_property
+    def _real_target(self) -> np.ndarray:
+        target = self.values[TARGET]
+        return np.where(self.available & ~plain_codes(target, self.series), target, np.nan)
 
     def cut(self, array: np.ndarray, series: np.ndarray, start: np.ndarray, length: int, outside: float) -> np.ndarray:
         """`length` rows of `array` [..., R] from each `start` [B], as [B, ..., length]."""
@@ -207,7 +218,7 @@ def place_whole_frame(
         )
     roster = Roster(ids, columns, grid, shifts, readings.times.dtype, np.empty((len(ids), 0)))
     extent = readings.extent(len(ids))
-    sizes = extent.last - extent.first + 1
+    sizes = extent.sizes
     if sizes.sum() > (most_rows or MAX_GROWTH * len(readings) + GROWTH_ALLOWANCE):
         longest = sizes.argmax()
         start, end = roster.times(longest, np.array([extent.first[longest], extent.last[longest]]))

@@ -26,6 +26,11 @@ class Extent(NamedTuple):
         """Which series have a row."""
         return self.first <= self.last
 
+    @property
+    def sizes(self) -> np.ndarray:
+        """The rows from each series' first to its last."""
+        return self.last - self.first + 1
+
     def or_empty_at(self, position: int) -> Extent:
         """With ordinary numbers for the series without rows, so that one can compute with them."""
         return Extent(np.where(self.exists, self.first, position), np.where(self.exists, self.last, position - 1))

@@ -164,20 +164,16 @@ class _Tables:
     def __init__(self, dataset: str, test: Holdout, bare: BareModels, floor: str | None) -> None:
         self.dataset, self.test = dataset, test
         self.clean = bare.clean()
-        ignoring, ignoring_ahead = bare.ignoring_feeds(), bare.ignoring_feeds(only_ahead=True)
         self.facts = {name: bare.facts(name) | _NO_FEEDS for name in self.clean}
-        for name in ignoring:
-            self.facts[name] |= {
-                "uses_feeds": True,
-                "ignores_feeds": ignoring[name],
-                "ignores_horizon": ignoring_ahead[name] and not ignoring[name],
-            }
+        readers = bare.ignored()
+        for name, ignored in readers.items():
+            self.facts[name] |= {"uses_feeds": True, **ignored._asdict()}
         if floor is not None and floor not in self.clean:
             if floor not in bare.steady:
                 raise ValueError(f"floor={floor!r} is not among {[*self.clean, *bare.steady]}.")
             self.clean[floor] = bare.own_floor(floor)
             self.facts[floor] = bare.facts(floor.removesuffix(OWN_FLOOR)) | _NO_FEEDS
-        self.floor = floor or next((name for name in self.clean if name not in ignoring), None)
+        self.floor = floor or next((name for name in self.clean if name not in readers), None)
         self.scores: list[dict[str, Any]] = []
         self.worst: list[pd.DataFrame] = []
         self.blocks: list[pd.DataFrame] = []

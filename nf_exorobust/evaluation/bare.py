@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from nf_exorobust._upstream.fitted import conformal_offsets
-from nf_exorobust.data.columns import TARGET
 from nf_exorobust.data.windows import Windows
 from nf_exorobust.evaluation.damage import Damage, as_one
 from nf_exorobust.evaluation.episodes import Served
+from nf_exorobust.evaluation.probing import Ignored, probe
 from nf_exorobust.evaluation.scoring import Entry
 from nf_exorobust.faults import Fault
 from nf_exorobust.forecasters import Forecast, Forecaster, NeuralForecaster
@@ -20,8 +20,6 @@ from nf_exorobust.models.steadyex import ChecksFeeds
 from nf_exorobust.serving.blend import BLEND, blended
 
 OWN_FLOOR = " without feeds"
-WINDOWS_TO_PROBE = 16
-UNMOVED = 1e-6  # standard deviations
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,35 +68,10 @@ class BareModels:
         with member.models[0].without_feeds():
             return self._forecast([member], None)[name.removesuffix(OWN_FLOOR)]
 
-    def ignoring_feeds(self, only_ahead: bool = False) -> dict[str, bool]:
-        """For each model that reads feeds, whether its forecast stays put when all but the trusted ones change.
-
-        With `only_ahead`, they change over the horizon only.
-        """
-        holdout = self.damage.holdout
-        origins = np.unique(
-            np.linspace(0, holdout.n_windows - 1, max(1, WINDOWS_TO_PROBE // holdout.n_series), dtype=int)
-        )
-        windows = holdout.windows(holdout.input_size, origins)
-        columns, sd = windows.columns, np.nan_to_num(holdout.moments.sd[windows.series])
-        noise = np.random.default_rng(0).normal(size=windows.values.shape) * np.where(sd > 0, sd, 1)[..., None]
-        changed = np.where(columns.is_categorical[:, None], 0, windows.values + noise)
-        changes = np.isin(columns.names, columns.breakable)[:, None]
-        if only_ahead:
-            is_ahead = np.arange(windows.values.shape[-1]) >= windows.behind
-            changes = changes & columns.known_ahead[:, None] & is_ahead
-        changed = np.where(changes, changed, windows.values).astype(windows.values.dtype)
-        ignoring = {BLEND: False} if self.blend and self.readers else {}
-        if not columns.breakable:
-            return ignoring | {name: False for member in self.readers for name in member.predict(windows)}
-
-        for member in self.readers:
-            before, after = member.predict(windows), member.predict(windows.with_values(changed))
-            for name in before:
-                ignoring[name] = bool(
-                    (np.abs(after[name].point - before[name].point) <= UNMOVED * sd[:, [TARGET]]).all()
-                )
-        return ignoring
+    def ignored(self) -> dict[str, Ignored]:
+        """For each model that reads feeds."""
+        blend = {BLEND: Ignored()} if self.blend and self.readers else {}
+        return blend | probe(self.readers, self.damage.holdout)
 
     def facts(self, name: str) -> dict[str, Any]:
         """The columns of `Results.scores` that describe one model."""

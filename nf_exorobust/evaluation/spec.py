@@ -21,6 +21,8 @@ from nf_exorobust.data.frames import listed, to_pandas
 from nf_exorobust.training.feeds import FeedTraining
 from nf_exorobust.training.record import RECORD
 
+DEEPEST = 2  # objects within objects, and functions that functions call
+_VERSIONED = ("nf_exorobust", "neuralforecast", "torch", "pytorch_lightning")
 _NO_SAY_ON_SCORES = ("cli/", "report/", "data/files/", "study/claims.py", "study/tables.py")
 
 
@@ -109,14 +111,15 @@ def describe(value: Any, depth: int = 0) -> Any:
     if isinstance(value, pd.DataFrame) or hasattr(value, "to_pandas"):
         return fingerprint(to_pandas(value).reset_index(allow_duplicates=True))
     if isinstance(value, type) or inspect.isroutine(value):
-        return [f"{value.__qualname__}", *map(_own_source, getattr(value, "__mro__", [value]))]
+        sources = map(_own_source, getattr(value, "__mro__", [value]))
+        return [value.__qualname__, *sources, describe(_names_read(value), depth + 1) if depth < DEEPEST else None]
     if isinstance(value, Mapping):
         return {str(key): describe(item, depth) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [describe(item, depth) for item in value]
     if (arguments := loss_arguments(value)) is not None:
         return [describe(type(value)), describe(arguments, depth + 1)]
-    if hasattr(value, "__dict__") and depth < 2 and not hasattr(value, "columns"):
+    if hasattr(value, "__dict__") and depth < DEEPEST and not hasattr(value, "columns"):
         return [describe(type(value)), describe(vars(value), depth + 1)]
     return re.sub(r" at 0x\w+", "", repr(value))
 
@@ -131,9 +134,23 @@ def package_source(package: Path = Path(__file__).parents[1]) -> str:
     return digest.hexdigest()
 
 
+def _is_users_own(code: Any) -> bool:
+    """Other packages are covered by their versions, and ours by its hash."""
+    return str(code.__module__).split(".")[0] not in _VERSIONED
+
+
+def _names_read(function: Any) -> dict[str, Any]:
+    """What a user's function takes from around it: its defaults, its closure and the globals that it names."""
+    if not inspect.isfunction(function) or not _is_users_own(function):
+        return {}
+    around = inspect.getclosurevars(function)
+    read = {**around.globals, **around.nonlocals, "defaults": [function.__defaults__, function.__kwdefaults__]}
+    return {name: value for name, value in read.items() if not inspect.ismodule(value)}
+
+
 def _own_source(code: Any) -> str | None:
-    """The source of a user's class or function. Other packages are covered by their versions, ours by its hash."""
-    if str(code.__module__).split(".")[0] in ("nf_exorobust", "neuralforecast", "torch", "pytorch_lightning"):
+    """The source of a user's class or function."""
+    if not _is_users_own(code):
         return None
     try:
         return inspect.getsource(code)

@@ -11,7 +11,7 @@ from ray import tune
 from nf_exorobust.data import Dataset
 from nf_exorobust.evaluation.results import Results
 from nf_exorobust.evaluation.trial import Trial
-from nf_exorobust.training import local_ray
+from nf_exorobust.training.ray_session import as_they_end, local_ray
 
 RETRIES = 2  # for a trial whose worker dies
 CLIENT_SCHEME = "ray://"
@@ -92,9 +92,7 @@ def _run_as_tasks(
     """Through Ray Client, Tune itself runs on the cluster, where its callbacks cannot reach `finish`."""
     task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=RETRIES)(_run_trial)
     running = {task.remote(*job): number for number, job in enumerate(jobs)}
-    while running:
-        (ended,), _ = ray.wait(list(running))
-        number = running.pop(ended)
+    for number, ended in as_they_end(running):
         try:
             results = Results.from_json(ray.get(ended))
         except ray.exceptions.RayError as error:

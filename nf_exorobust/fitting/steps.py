@@ -193,7 +193,7 @@ def read_training_rows(
     freq = infer_freq(df.dropna(subset=keys[:2]), *keys[:2]) if freq is None else pandas_freq(freq, df[columns.time])
     grid = Grid.of(freq, zone).with_closures_of(pd.Index(df[columns.time].dropna()))
     refuse_mostly_absent(*place_whole_frame(df, columns, grid), each_series=False)
-    panel = read_panel(df, columns, grid, [static, df])
+    panel = read_panel(df, columns, grid, [static, df]).without_codes()
 
     is_real = np.concatenate([~np.isnan(values[TARGET]) for values in panel.real_rows()])
     if not is_real.any():

@@ -5,7 +5,7 @@ import os
 import secrets
 import site
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -53,3 +53,11 @@ def local_ray(num_cpus: int | None = None, address: str | None = None) -> Iterat
             stack.callback(ray.shutdown)
             ray.init(address=address or "local", **options)
         yield scratch
+
+
+def as_they_end(tasks: Mapping[Any, int]) -> Iterator[tuple[int, Any]]:
+    """Each running Ray task's number, and its reference, once that has a result or an error."""
+    running = list(tasks)
+    while running:
+        (ended,), running = ray.wait(running)
+        yield tasks[ended], ended

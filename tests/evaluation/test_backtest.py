@@ -149,15 +149,20 @@ def test_a_day_on_which_nothing_can_be_forecast_does_not_end_the_run():
     assert "no forecast" in set(results.status["action"]) and results.forecasts["ds"].max() == DF["ds"].max()
 
 
-def test_resuming_tells_apart_the_arguments_of_a_partial():
-    def train_with(rows, table):
-        calls.append(table)
-        return train(rows)
+def train_with(rows, table):
+    return train(rows)
 
-    calls, table = [], pd.DataFrame({"x": range(100)})
-    for given in (table, table, table.replace(50, 0)):
-        replay(n_windows=1, train=partial(train_with, table=given), resume="kept")
-    assert len(calls) == 2
+
+def closure_over(table):
+    return lambda rows: train_with(rows, table)
+
+
+@pytest.mark.parametrize("bound", [lambda table: partial(train_with, table=table), closure_over])
+def test_resuming_tells_apart_the_values_that_train_is_bound_to(bound):
+    table = pd.DataFrame({"x": range(100)})
+    for given in (table, table.copy(), table.replace(50, 0)):
+        replay(n_windows=1, train=bound(given), resume="kept")
+    assert len(list(Path("kept").iterdir())) == 2
 
 
 def test_a_stopped_run_resumes_to_the_same_forecasts(monkeypatch):

@@ -250,3 +250,23 @@ def test_polars_other_column_names_text_and_holes(model):
 def test_bad_input(options, message):
     with pytest.raises(ValueError, match=message):
         fit(market(10), **{"h": 6, **options})
+
+
+def test_codes_in_a_frame_are_neither_trained_on_nor_scored():
+    df = market(30)
+
+    def fitted_with(no_value):
+        damaged = df[:-48].copy()
+        damaged.loc[[100, 300, 301], ["y", "wind"]] = no_value
+        return fit(damaged, 6, FEEDS, **BRIEF)
+
+    guard = fitted_with(-9999)
+    assert guard.metadata["fit"]["holes"] == {"y": 3, "wind": 3}
+    history, future = df[:-6], df[-6:].drop(columns="y")
+    pd.testing.assert_frame_equal(guard.predict(history, future)[0], fitted_with(np.nan).predict(history, future)[0])
+
+    def mae(df):
+        return audit(guard, df, test_size=48, step_size=6, faults="clean").scores["mae"].tolist()
+
+    is_last = df.index == df.index[-1]
+    assert mae(df.assign(y=df["y"].mask(is_last, -9999))) == mae(df.assign(available_mask=1.0 - is_last))

@@ -30,7 +30,7 @@ def test_an_audit_batches_its_windows_into_sorted_frames():
     calls = []
     results = audit(from_function(spied(price_model, calls), H, L, "h", FEEDS), DF, H + 39, faults="missing")
     assert results.summary("mae").loc["M", "clean"] == pytest.approx(by_hand(price_model, 40))
-    assert len(calls) < 10  # for 80 windows
+    assert len(calls) < 8  # for 80 windows
     for history, future in calls:
         assert history.equals(history.sort_values(["unique_id", "ds"])) and list(history) == list(DF)
         assert set(history.groupby("unique_id").size()) == {L} and list(future) == list(FUTURE)

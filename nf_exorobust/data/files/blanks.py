@@ -9,12 +9,7 @@ import pandas as pd
 from nf_exorobust.data.files.messages import Note, lines_named
 from nf_exorobust.data.files.names import says
 from nf_exorobust.data.frames import listed
-from nf_exorobust.data.nines import NINES
-
-# A row of nines is a code if it is this many times as large as any other value on its side of zero.
-CLEAR_MARGIN = {-code: 1.25 for code in NINES} | {-99.0: 2.0, -99.9: 2.0, -99.99: 2.0}
-CLEAR_MARGIN |= {code: 5.0 for code in NINES if not str(code).endswith(".99")}  # those are prices
-SMALLEST_CODE, SMALLEST_POSITIVE_CODE = 99, 999
+from nf_exorobust.data.nines import lone_nines
 
 NO_EVENT = "none"
 EVENT_WORDS = frozenset({"event", "events", "promo", "promotion", "holiday", "holidays", "campaign", "discount"})
@@ -32,7 +27,7 @@ def without_codes(
     """
     numbers, codes = values.to_numpy(), _numbers_among(listed(no_value))
     is_told = no_value is not None and (bool(codes) or not listed(no_value))
-    is_code = np.isin(numbers, codes) if is_told else _lone_nines(numbers, series)
+    is_code = np.isin(numbers, codes) if is_told else lone_nines(numbers, series)
     if not is_code.any():
         return values, []
     found = " and ".join(f"{code:.10g}" for code in np.unique(numbers[is_code]))
@@ -48,23 +43,6 @@ def _numbers_among(no_value: Sequence[str | float]) -> list[float]:
         with suppress(ValueError):
             numbers.append(float(word))
     return numbers
-
-
-def _lone_nines(numbers: np.ndarray, series: np.ndarray) -> np.ndarray:
-    """Each series is judged alone, since one product's price may be 999."""
-    is_nines = (numbers <= -SMALLEST_CODE) | (numbers >= SMALLEST_POSITIVE_CODE)
-    if is_nines.any():
-        is_nines[is_nines] = np.isin(numbers[is_nines], list(CLEAR_MARGIN))
-    if not is_nines.any():
-        return is_nines
-    others = np.where(is_nines | np.isinf(numbers), np.nan, numbers)
-    lowest, highest = np.full((2, series.max() + 1), np.nan)
-    np.fmin.at(lowest, series, others)
-    np.fmax.at(highest, series, others)
-    codes, lowest, highest = numbers[is_nines], lowest[series[is_nines]], highest[series[is_nines]]
-    reach = codes / np.array([CLEAR_MARGIN[code] for code in codes.tolist()])
-    is_nines[is_nines] = np.where(codes < 0, ~(lowest <= reach), (highest < reach) & (highest > 0))
-    return is_nines
 
 
 def lists_events(values: pd.Series) -> bool:

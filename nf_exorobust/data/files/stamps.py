@@ -1,7 +1,6 @@
 """One column of cells as times."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,8 +21,10 @@ from nf_exorobust.data.steps import all_at_the_clock_of
 COUNTER, UNIX, EXCEL = "counter", "unix", "excel"  # values of `time_format` that are no strptime format
 COMPACT = "compact"
 NO_OFFSET = pd.Timedelta(0).as_unit("us")
-UNIX_SECONDS = (1e8, 5e9)  # 1973 to 2128
-EXCEL_DAYS, EXCEL_START = (20_000, 70_000), pd.Timestamp("1899-12-30")  # 1954 to 2091
+FIRST_UNIX_SECOND, LAST_UNIX_SECOND = 1e8, 5e9  # 1973 to 2128
+FIRST_EXCEL_DAY, LAST_EXCEL_DAY = 20_000, 70_000  # 1954 to 2091
+EXCEL_START = pd.Timestamp("1899-12-30")
+MOSTLY_COMPACT = 0.9  # of the cells
 SHORTEST_UNNAMED_STEP = 60  # seconds. Large numbers that are closer together count rows.
 
 _YEAR, _MONTH, _DAY = r"(?:1[89]|2[01])\d\d", r"(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"
@@ -91,9 +92,8 @@ def read_stamps(cells: pd.Series, reading: Reading, known: Spelling) -> Times:
         return _typed(cells)
     sample = sample_of(cells)
     time_format = reading.time_format or number_format(cells, sample)
-    if time_format is None and all(map(_ISO.fullmatch, sample)) and sample:
-        with suppress(pa.ArrowException):  # the common case, at Arrow's speed
-            return _iso(cells, sample[0])
+    if time_format is None and (times := _iso(cells, sample)):
+        return times
     text = as_text(cells)
     if time_format in (COUNTER, UNIX, EXCEL):
         return _from_numbers(text, time_format)
@@ -109,11 +109,11 @@ def number_format(cells: pd.Series, sample: list[str]) -> str | None:
         return None
     name = str(cells.name)
     fits_weeks = says(name, WEEK_WORDS) and most([bool(_COMPACT_WEEK.fullmatch(cell)) for cell in plain])
-    if fits_weeks or sum(bool(_COMPACT.fullmatch(cell)) for cell in plain) >= 0.9 * len(plain):
+    if fits_weeks or sum(bool(_COMPACT.fullmatch(cell)) for cell in plain) >= MOSTLY_COMPACT * len(plain):
         return COMPACT
     numbers = np.unique(pd.to_numeric(plain, errors="coerce").astype(float))
     middle = np.nanmedian(numbers)
-    if EXCEL_DAYS[0] < middle < EXCEL_DAYS[1] and (says(name, DATE_WORDS) or (numbers % 1 > 0).any()):
+    if FIRST_EXCEL_DAY < middle < LAST_EXCEL_DAY and (says(name, DATE_WORDS) or (numbers % 1 > 0).any()):
         return EXCEL
     if (per_second := _ticks_per_second(middle)) is not None:
         steps = np.diff(np.unique(pd.to_numeric(cells.head(len(sample)), errors="coerce").dropna()))
@@ -125,7 +125,7 @@ def number_format(cells: pd.Series, sample: list[str]) -> str | None:
 
 def _ticks_per_second(number: float) -> int | None:
     return next(
-        (ticks for ticks in (1, 10**3, 10**6, 10**9) if UNIX_SECONDS[0] < number / ticks < UNIX_SECONDS[1]), None
+        (ticks for ticks in (1, 10**3, 10**6, 10**9) if FIRST_UNIX_SECOND < number / ticks < LAST_UNIX_SECOND), None
     )
 
 
@@ -140,12 +140,18 @@ def _typed(cells: pd.Series) -> Times:
     return Times(written, "typed times", offset=written - times.dt.tz_convert(None))
 
 
-def _iso(cells: pd.Series, example: str) -> Times:
-    moments = pa.array(cells).cast(pa.timestamp("us")).to_numpy(zero_copy_only=False)
+def _iso(cells: pd.Series, sample: list[str]) -> Times | None:
+    """The common case, at Arrow's speed. None if any cell is of another kind, or has a mistyped year."""
+    if not sample or not all(map(_ISO.fullmatch, sample)):
+        return None
+    try:
+        moments = pa.array(cells).cast(pa.timestamp("us")).to_numpy(zero_copy_only=False)
+    except pa.ArrowException:
+        return None
     first, last = (np.datetime64(str(year)) for year in (YEARS.start, YEARS.stop))
     if not first <= moments.min() or not moments.max() < last:
-        raise pa.ArrowInvalid("a mistyped year")
-    form = "%Y-%m-%d" + _clock_format(example[len("2024-01-01") + 1 :])
+        return None
+    form = "%Y-%m-%d" + _clock_format(sample[0][len("2024-01-01") + 1 :])
     return Times(pd.Series(moments, cells.index, name=cells.name, copy=False), form, date_format="%Y-%m-%d")
 
 
@@ -180,7 +186,7 @@ def _from_numbers(text: pd.Series, time_format: str) -> Times:
         times = EXCEL_START + pd.to_timedelta(numbers, unit="D")
         return Times(times.dt.round("min").dt.as_unit("us"), "Excel's day numbers")
     per_second = _ticks_per_second(numbers.median()) or 1
-    if (is_wrong := numbers.abs() / per_second > UNIX_SECONDS[1]).any():
+    if (is_wrong := numbers.abs() / per_second > LAST_UNIX_SECOND).any():
         raise ValueError(f"{cell_at(text, is_wrong)} is no Unix time in the unit of the other rows. Fix that line.")
     microseconds = (numbers * (1e6 / per_second)).round().astype("int64")
     return Times(microseconds.astype("datetime64[us]"), "Unix time", offset=NO_OFFSET)

@@ -111,7 +111,7 @@ def _steps(frame: pd.DataFrame, freq: Freq | None, zone: str | None) -> Steps:
     closed = None
     if grid.open_slots is not None:
         closed = f"{len(grid.open_slots)} of a week's {grid.slots_per_week} steps have rows"
-    return Steps(freq, closed, absent_rows=int((extent.last - extent.first + 1).sum()) - len(readings))
+    return Steps(freq, closed, absent_rows=int(extent.sizes.sum()) - len(readings))
 
 
 def _about_file(file: OneFile, zone: str | None, within_a_day: bool) -> FileSummary:

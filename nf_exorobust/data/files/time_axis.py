@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from nf_exorobust.data.files.cells import looks_like_date, looks_like_number, most, sample_of
+from nf_exorobust.data.files.damaged_dates import refuse_damaged_dates
 from nf_exorobust.data.files.date_choice import choose_dates
 from nf_exorobust.data.files.names import (
     PLAIN_TIME_NAMES,
@@ -70,6 +71,8 @@ def find_time_axis(
         others = {name: sample for name, sample in samples.items() if name not in (*used, *dated)}
         if finer := _time_of_day_columns(times, cells, ids, others, known):
             times, used = with_time_of_day(times, cells[finer], known), [*used, *finer]
+    if not times.counts_rows:
+        refuse_damaged_dates(times.written, cells[used[0]])
     return TimeAxis(times, used, [name for name in dated if name not in used])
 
 

@@ -12,7 +12,7 @@ from nf_exorobust.data.storage import write_atomically
 from nf_exorobust.evaluation.backtesting.job import Job, Published
 from nf_exorobust.evaluation.backtesting.schedule import Run
 from nf_exorobust.serving import FeedGuard
-from nf_exorobust.training import local_ray
+from nf_exorobust.training.ray_session import as_they_end, local_ray
 
 Stretches = dict[int, Sequence[Run]]  # by their number
 Finished = Iterator[tuple[int, Published]]
@@ -81,6 +81,5 @@ def with_fits_on_ray(job: Job, stretches: Stretches, to_do: Sequence[int], addre
     with local_ray(address=address):
         shipped, task = ray.put(job), ray.remote(Job.fit_and_publish)
         running = {task.remote(shipped, stretches[number]): number for number in to_do}
-        while running:
-            (finished,), _ = ray.wait(list(running))
-            yield running.pop(finished), ray.get(finished)
+        for number, ended in as_they_end(running):
+            yield number, ray.get(ended)

@@ -25,7 +25,7 @@ from nf_exorobust.evaluation.backtesting.lasting import spans_of, with_episode, 
 from nf_exorobust.evaluation.backtesting.schedule import Run, every_day, every_horizon
 from nf_exorobust.evaluation.backtesting.tables import results_of
 from nf_exorobust.evaluation.results import Results
-from nf_exorobust.evaluation.spec import describe
+from nf_exorobust.evaluation.spec import describe, package_source
 from nf_exorobust.faults.episodes import Episode
 from nf_exorobust.fitting import fit
 from nf_exorobust.fitting.steps import read_training_rows, whole_number
@@ -182,5 +182,5 @@ def _read_issued(issued: Any, panel: Panel) -> pd.DataFrame:
 
 def _key(job: Job, runs: Sequence[Run], settings: Any, train: Train | None) -> str:
     """A hash of everything that decides the forecasts."""
-    everything = [fingerprint(job.df, job.issued), str(runs), settings, train, versions()]
+    everything = [fingerprint(job.df, job.issued), str(runs), settings, train, versions(), package_source()]
     return hashlib.sha256(json.dumps(describe(everything), sort_keys=True).encode()).hexdigest()[:24]

@@ -324,3 +324,18 @@ def test_the_target_and_a_counter_keep_their_parts():
 def test_times_that_cannot_be_right(lines, options, message):
     with pytest.raises(ValueError, match=message):
         read(lines, **options)
+
+
+@pytest.mark.parametrize("pattern", ["%Y-%m-%d", "%d.%m.%Y", "%Y-%m-%d 06:00"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_dates_whose_day_and_month_a_spreadsheet_swapped_are_refused(pattern, order):
+    year = pd.date_range("2023-01-01", periods=365)[::order]
+    swapped = [day.replace(month=day.day, day=day.month) if day.day <= 12 else day for day in year]
+    with pytest.raises(ValueError, match=r"Line \d+, column 'date'.* day and month swapped"):
+        read(table("date", spelt(swapped, pattern)))
+    assert len(read(table("date", sorted(spelt(year, pattern))))) == 365  # sorted as text, which harms nothing
+
+
+def test_seasons_of_two_years_are_not_taken_for_months():
+    with pytest.raises(ValueError, match="'2001-02' seems to be a season"):
+        read(table("date", [f"{year}-{year - 1999:02}" for year in range(2001, 2010)]))
