@@ -8,6 +8,8 @@ import pandas as pd
 
 from nf_exorobust.data.frames import KEYS, Freq, infer_freq, require_columns, to_pandas
 
+SHARE_BEFORE_TEST, TRAINING_SHARE_OF_THOSE = 0.8, 0.875  # the paper's 70/10/20, rounded as its benchmark does
+
 
 def fingerprint(*frames: pd.DataFrame | None) -> str:
     """A hash of the names and values in some frames."""
@@ -64,8 +66,9 @@ class Dataset:
         df = to_pandas(df)
         require_columns(df, [*KEYS, "y"])
         rows = int(df.groupby("unique_id", observed=True).size().min()) if len(df) else 0
-        before_test = int(0.8 * rows)
-        split = {"val_size": before_test - int(0.875 * before_test), "test_size": rows - before_test}
+        before_test = int(SHARE_BEFORE_TEST * rows)
+        training = int(TRAINING_SHARE_OF_THOSE * before_test)
+        split = {"val_size": before_test - training, "test_size": rows - before_test}
         freq = options.pop("freq", None) or infer_freq(df)
         return cls(name, df.sort_values(KEYS, ignore_index=True), freq, **{**split, **options})
 

@@ -37,7 +37,7 @@ def probe(readers: Sequence[Forecaster], holdout: Holdout) -> dict[str, Ignored]
             name for name in before if (np.abs(after[name].point - before[name]) <= UNMOVED * sd[:, [TARGET]]).all()
         }
 
-    found = {}
+    found: dict[str, Ignored] = {}
     for member in readers:
         before = {name: forecast.point for name, forecast in member.predict(windows).items()}
         blind_ahead = unmoved_by(only_ahead, member, before) if columns.breakable else set()

@@ -94,9 +94,8 @@ class ExoModel(FeedTraining, BaseModel):
             mean, sd = (stat.unsqueeze(1) for stat in moments(history, dim=1))
             loc, scale = torch.where(mean.isnan(), loc, mean), sd.nan_to_num(0.0) + 0.01 * scale
         self.scale_target(windows, y_idx, loc, scale)
-        target, mask = (
-            windows["temporal"][:, :, at] for at in (y_idx, windows["temporal_cols"].get_loc("available_mask"))
-        )
+        target = windows["temporal"][:, :, y_idx]
+        mask = windows["temporal"][:, :, windows["temporal_cols"].get_loc("available_mask")]
         level = ((history.nanmean(1) - loc[:, 0]) / scale[:, 0]).nan_to_num(0.0)
         target.copy_(torch.where(mask == 0, level, target))  # padding is not a price of zero
 
@@ -117,9 +116,13 @@ class ExoModel(FeedTraining, BaseModel):
         options = {"betas": (0.9, 0.98), "weight_decay": self.weight_decay, "fused": can_fuse, **self.optimizer_kwargs}
         optimizer = torch.optim.AdamW(self.parameters(), self.learning_rate, **options)
         steps = max(self.trainer.max_steps, 1)  # the Trainer does not follow later changes to `self.max_steps`
-        schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda step: min(1, (step + 1) / (_WARM_UP * steps), (1 - step / steps) / (1 - _WARM_UP))
-        )
+
+        def share_of_the_rate(step: int) -> float:
+            rising = (step + 1) / (_WARM_UP * steps)
+            falling = (1 - step / steps) / (1 - _WARM_UP)
+            return min(1, rising, falling)
+
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, share_of_the_rate)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
 

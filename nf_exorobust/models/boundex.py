@@ -98,7 +98,8 @@ class BoundEx(WithFallback):
         if self.film_bound is not None:
             gamma, beta = self.film_bound * gamma.tanh(), self.film_bound * beta.tanh()
         weights = gates / (gates.sum(1, keepdim=True) + 1e-8)
-        gamma, beta = 1 + (weights * gamma).sum(1, keepdim=True), (weights * beta).sum(1, keepdim=True)
+        gamma = 1 + (weights * gamma).sum(1, keepdim=True)
+        beta = (weights * beta).sum(1, keepdim=True)
         return endog.flatten(1), (gamma * endog + beta).flatten(1), gates[..., 0]
 
     def _opening(self, gates: Tensor) -> Tensor:  # [B, 1]: the mean gate, or 1 without the fallback

@@ -69,6 +69,9 @@ class CrossLinear(ExoModel):
         sd, mean = torch.std_mean(rows.detach(), dim=-1, keepdim=True)
         rows = (rows - mean) / (sd + 1e-5)
         mixed = self.alpha * rows[:, -1] + (1 - self.alpha) * self.cross(rows)[:, 0]
-        values = self.values(pad_to_patches(mixed, self.patch_len, front=False).unflatten(1, (-1, self.patch_len)))
-        out = restore(self.head(self.beta * values + (1 - self.beta) * self.position), mean[:, -1], sd[:, -1], self.h)
-        return out if self.fusion is None else self.fusion(torch.cat([out, futr[..., self.input_size :].mT], -1))
+        patches = pad_to_patches(mixed, self.patch_len, front=False).unflatten(1, (-1, self.patch_len))
+        embedded = self.beta * self.values(patches) + (1 - self.beta) * self.position
+        from_history = restore(self.head(embedded), mean[:, -1], sd[:, -1], self.h)
+        if self.fusion is None:
+            return from_history
+        return self.fusion(torch.cat([from_history, futr[..., self.input_size :].mT], -1))

@@ -44,8 +44,9 @@ class LookBack:
         past = Past({}, {}, np.zeros(shape, dtype=int))
         size = max(len(window), 1) if is_joint else WINDOWS_AT_ONCE
         for first in range(0, len(window), size):
-            cells = window[first : first + size], back[first : first + size]
-            earlier, truth = examined.earlier(cells[0], starts[cells], self.known.rows_read, h)
+            chunk = slice(first, first + size)
+            cells = window[chunk], back[chunk]
+            earlier, truth = examined.earlier(window[chunk], starts[cells], self.known.rows_read, h)
             done = forecast_once(self._members, self.known, self.profile, earlier)
             truth = np.where((done.served & can_replay[cells])[:, None], truth, np.nan)
             unseen = np.where(self._was_trained_on(earlier), np.nan, truth)

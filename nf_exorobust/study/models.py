@@ -6,12 +6,14 @@ import torch
 from neuralforecast.losses.pytorch import MAE, MSE, HuberLoss
 from neuralforecast.models import NHITS, iTransformer
 
+from nf_exorobust.data import EPF_MARKETS
 from nf_exorobust.evaluation.grid import floor_spec
 from nf_exorobust.evaluation.spec import ModelSpec
 from nf_exorobust.faults import PAPER, Gaussian, UnitChange
 from nf_exorobust.models import DAG, BoundEx, CrossLinear, FutureTimeXer, SteadyEx
 from nf_exorobust.training import with_exo_dropout
 
+EPF_TRAINING_WINDOWS = 36_499
 RATE = 0.3
 RATES = (0.0, 0.1, RATE, 0.5, 0.7)
 PENALTIES = (1e-4, 1e-3, 1e-2)
@@ -69,33 +71,35 @@ class EpochDecay(torch.optim.lr_scheduler.LambdaLR):
 
 def published_models() -> list[ModelSpec]:
     """Each model with its authors' settings for each EPF market, to check against their published scores."""
-    windows, markets = 36_499, ("NP", "PJM", "BE", "FR", "DE")
     halving, slow = {"factor": 0.5, "after": 2}, {"factor": 0.9, "after": 4}
 
-    def settings(batch: int, epochs: int, patience: int, schedules: list[Any], **columns: list[Any]) -> dict[str, Any]:
+    def settings(
+        *, batch: int, epochs: int, patience: int, schedules: list[Any], **columns: list[Any]
+    ) -> dict[str, Any]:
+        """Each list has one value for each market."""
         rows = {
             market: {name: values[i] for name, values in columns.items()}
-            | {"lr_scheduler_kwargs": {"steps_per_epoch": windows // batch, **schedules[i]}}
-            for i, market in enumerate(markets)
+            | {"lr_scheduler_kwargs": {"steps_per_epoch": EPF_TRAINING_WINDOWS // batch, **schedules[i]}}
+            for i, market in enumerate(EPF_MARKETS)
         }
         fit = {"windows_batch_size": batch, "epochs": epochs, "early_stop_patience_steps": patience}
         return {"budget": "published", "by_dataset": rows, "lr_scheduler": EpochDecay, **fit, **_EPOCHS, **_ADAM}
 
     patchtst = settings(
-        32,
-        10,
-        3,
-        [halving] * 5,
+        batch=32,
+        epochs=10,
+        patience=3,
+        schedules=[halving] * 5,
         hidden_size=[128, 256, 128, 128, 128],
         linear_hidden_size=[1024, 2048, 2048, 1024, 512],
         encoder_layers=[1, 1, 2, 1, 1],
         n_heads=[2, 2, 8, 2, 2],
     )
     dag = settings(
-        64,
-        50,
-        5,
-        [slow, halving, slow, slow, slow],
+        batch=64,
+        epochs=50,
+        patience=5,
+        schedules=[slow, halving, slow, slow, slow],
         hidden_size=[64, 64, 64, 64, 128],
         linear_hidden_size=[128, 256, 256, 256, 64],
         patch_len=[48, 48, 8, 48, 48],
@@ -103,17 +107,22 @@ def published_models() -> list[ModelSpec]:
         learning_rate=[1e-3, 1e-3, 1e-4, 1e-4, 1e-3],
     )
     crosslinear = settings(
-        16,
-        10,
-        3,
-        [halving] * 5,
+        batch=16,
+        epochs=10,
+        patience=3,
+        schedules=[halving] * 5,
         hidden_size=[256, 128, 64, 64, 64],
         linear_hidden_size=[1024, 512, 256, 512, 256],
         alpha=[0.5, 0.5, 1.0, 1.0, 0.5],
         fusion_size=[128, 64, 256, 64, 128],
     )
     timexer = settings(
-        32, 100, 10, [slow] * 5, hidden_size=[256, 256, 256, 512, 256], learning_rate=[1e-3, 1e-4, 1e-3, 1e-5, 1e-4]
+        batch=32,
+        epochs=100,
+        patience=10,
+        schedules=[slow] * 5,
+        hidden_size=[256, 256, 256, 512, 256],
+        learning_rate=[1e-3, 1e-4, 1e-3, 1e-5, 1e-4],
     )
     return [
         floor_spec(**patchtst, patch_len=16, stride=8, dropout=0.1, learning_rate=1e-4),

@@ -21,7 +21,7 @@ MENU: tuple[tuple[Fault, int], ...] = (  # fault, weight
     (Stale(), 1),
     (Frozen(), 1),
 )
-_ALL_FEEDS_AT_ONCE = 0.6
+_ALL_FEEDS_AT_ONCE, _EACH_FEED_OTHERWISE = 0.6, 0.5  # chances
 
 
 def menu_reach(menu: Sequence[tuple[Fault, int]], h: int, input_size: int) -> int:
@@ -42,5 +42,5 @@ def augment(
         if len(rows):
             damaged[rows] = inject(fault, x[rows], rng, replace(context, mean=context.mean[rows], sd=context.sd[rows]))
     everything = torch.rand(len(x), 1, 1, generator=rng) < _ALL_FEEDS_AT_ONCE
-    hit = everything | (torch.rand(len(x), 1, x.shape[2], generator=rng) < 0.5)
+    hit = everything | (torch.rand(len(x), 1, x.shape[2], generator=rng) < _EACH_FEED_OTHERWISE)
     return torch.where(hit.to(x.device), damaged, x)

@@ -56,14 +56,17 @@ class FeedTraining(LeanFit):
         self.feeds = list(dict.fromkeys([*self.futr_exog_list, *self.hist_exog_list]))
         self.numeric_feeds = [name for name in self.feeds if name not in self.cat_exog_list]
 
-        rates = exo_dropout if isinstance(exo_dropout, Mapping) else dict.fromkeys(self.feeds, exo_dropout)
-        if not isinstance(exo_dropout, Mapping):
-            _rate(exo_dropout, "exo_dropout")
+        if isinstance(exo_dropout, Mapping):
+            rates = {name: _rate(rate, "exo_dropout") for name, rate in exo_dropout.items()}
+        else:
+            rates = dict.fromkeys(self.feeds, _rate(exo_dropout, "exo_dropout"))
         if unknown := [name for name in [*rates, *self.exo_exempt] if name not in self.feeds]:
             raise ValueError(f"exo_dropout, trusted and exo_exempt name {unknown}, but the feeds are {self.feeds}.")
-        self.drop_rates = [0.0 if f in self.exo_exempt else _rate(rates.get(f, 0), "exo_dropout") for f in self.feeds]
-        self.fault_share = exo_faults * DEFAULT_FAULT_SHARE if isinstance(exo_faults, bool) else None
-        self.fault_share = _rate(exo_faults, "exo_faults") if self.fault_share is None else self.fault_share
+        self.drop_rates = [0.0 if name in self.exo_exempt else rates.get(name, 0.0) for name in self.feeds]
+        if isinstance(exo_faults, bool):
+            self.fault_share = DEFAULT_FAULT_SHARE if exo_faults else 0.0
+        else:
+            self.fault_share = _rate(exo_faults, "exo_faults")
 
         self.statistics = ColumnStatistics(1 + len(self.numeric_feeds))  # the target, then the feeds
         self.has_statistics = False
