@@ -8,6 +8,7 @@ import shutil
 import sys
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 from support import ROOT, run
 from typer.testing import CliRunner
@@ -54,16 +55,32 @@ def shortened(command):
 def test_page(page, monkeypatch, tiny_chronos, request):
     if page.name == "daily.md":
         shutil.copytree(request.getfixturevalue("data_dir") / "exports", ".", dirs_exist_ok=True)
+    if page.name == "retail.md":
+        sales = pd.read_parquet(request.getfixturevalue("data_dir") / "suite/rossmann.parquet")
+        sales[sales["unique_id"] < "store0100"].to_parquet("rossmann.parquet")
+    if page.name == "lightgbm.md":
+        request.getfixturevalue("data_dir")
     pipeline = chronos._pipeline
     monkeypatch.setattr(chronos, "_pipeline", lambda _, *options: pipeline(str(tiny_chronos), *options))
     text, names = page.read_text(), {"__name__": __name__}
-    assert not [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()]
     for language, code in re.findall(r"```(python|bash)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             exec(compile(code, page.name, "exec", dont_inherit=True), names)
         for line in re.findall(r"^exorobust (.*)", code.replace("\\\n", ""), re.MULTILINE):
             result = CliRunner().invoke(app, shlex.split(shortened(line), comments=True))
             assert result.exit_code == (3 if "exits with 3" in line else 0), result.output
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{file}#{anchor}"
 
 
 def test_the_api_page_lists_every_public_name():
