@@ -1,5 +1,6 @@
 """Training-row statistics, kept in the model so that they are saved with it."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from nf_exorobust.data.columns import TARGET
 STANDARD_TOLERANCE = 0.01  # a column this close to mean 0 and deviation 1 is taken as already standardised
 ROUNDING = 1e-7  # a deviation under this share of the level is no movement
 SMALLEST_SD_QUANTILE = 0.05  # one dead series must not set the smallest scale
+ROWS_AT_ONCE = 50_000  # so that the work stays in the processor's cache
 FOREIGN = 20  # standard deviations from all that was trained on, at which a series is taken for other data
 
 
@@ -87,19 +89,25 @@ class Summary(NamedTuple):
         return Summary(*(torch.where(condition, theirs, ours) for ours, theirs in zip(self, other, strict=True)))
 
 
-def _sums(values: Tensor, sizes: Tensor) -> Tensor:
-    """[T, C] -> [N, C]: the sum over each series' rows, ignoring NaN."""
-    return torch.segment_reduce(values.nan_to_num(0.0), "sum", lengths=sizes)
+def _of_each_series(series: Sequence[Tensor]) -> Tensor:
+    """The count, mean, mean size and variance of the values that are not NaN, [4, N, C]."""
+    rows = torch.cat(tuple(series)).cpu().double()
+    sizes = torch.tensor([len(values) for values in series])
+
+    def sums(values: Tensor) -> Tensor:
+        return torch.segment_reduce(values.nan_to_num(0.0), "sum", lengths=sizes)
+
+    counts = sums((~rows.isnan()).double())
+    means, levels = sums(rows) / counts, sums(rows.abs()) / counts
+    deviations = rows.sub_(means.repeat_interleave(sizes, dim=0))
+    return torch.stack([counts, means, levels, sums(deviations.square_()) / counts])
 
 
 def summarise(series: list[Tensor]) -> Summary:
     """The summary of `TrainingRows.series`."""
-    rows = torch.cat(series).cpu().double()
-    sizes = torch.tensor([len(values) for values in series])
-    counts = _sums(rows.isfinite().double(), sizes)  # [N, C]
-    means = _sums(rows, sizes) / counts
-    levels = _sums(rows.abs(), sizes) / counts
-    variances = _sums((rows - means.repeat_interleave(sizes, dim=0)).square(), sizes) / counts
+    at_once = max(1, ROWS_AT_ONCE // len(series[0]))
+    groups = itertools.batched(series, at_once, strict=False)
+    counts, means, levels, variances = torch.cat(list(map(_of_each_series, groups)), dim=1)
 
     shares = counts / counts.sum(0)
     pooled_mean = (shares * means).nansum(0)
