@@ -73,19 +73,12 @@ class TimeXerWithoutLatest(FutureTimeXer):
         self.embed_target = nn.Sequential(shift, self.embed_target)
 
 
-def changed(spec: ModelSpec, name: str, **arguments: Any) -> ModelSpec:
-    """`spec` under another name, with some other arguments."""
-    return ModelSpec(spec.cls, name, epochs=spec.epochs, budget=spec.budget, **(spec.kwargs | arguments))
-
-
 def models() -> list[ModelSpec]:
     exact = next(spec for spec in study_models("paper") if spec.name == "DAG+dropout")
-    ours = ModelSpec(DAG, "DAG+dropout, our recipe", exo_dropout=RATE, budget="own")
     return [
         exact,
-        changed(exact, "DAG+dropout, all 50 epochs", early_stop_patience_steps=-1),
-        ours,
-        changed(ours, "DAG+dropout, our recipe with MSE", loss=MSE()),
+        ModelSpec(DAG, "DAG+dropout, our recipe", exo_dropout=RATE, budget="own"),
+        ModelSpec(DAG, "DAG+dropout, our recipe with MSE", exo_dropout=RATE, loss=MSE(), budget="own"),
         ModelSpec(FutureTimeXer, "TimeXer, patches of 24", budget="own"),
         ModelSpec(FutureTimeXer, "TimeXer, patches of 16", patch_len=PUBLISHED_PATCH, budget="own"),
         ModelSpec(TimeXerWithoutLatest, "TimeXer, latest left out", patch_len=PUBLISHED_PATCH, budget="own"),

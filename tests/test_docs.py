@@ -110,6 +110,7 @@ def test_demo():
         ("speed", "--small --parts files,models,service", "Audit of 20 faults"),
         ("paper_gap", "--datasets DE --max-steps 2", "horizon rolled apart"),
         ("detection_study", "--only walmart", "Alarms about values"),
+        ("paper_gap", f"--scores {ROOT / 'docs/scores/gap.csv'}", "0.318"),
         ("paper_study", "--datasets Rapel", "Additive"),
         ("paper_study", f"--scores {ROOT / 'docs/scores/quick.csv'}", "holds"),
     ],
