@@ -51,13 +51,20 @@ def shortened(command):
     return command.replace("--windows 70", "--windows 9").replace("--step-size 24", "--step-size 480")
 
 
+def as_on_kaggle(sales):
+    counts = {"Sales": "y", "Promo": "promo", "Open": "open", "SchoolHoliday": "school_holiday"}
+    table = pd.DataFrame({"Store": sales["unique_id"].str[-4:].astype(int), "Date": sales["ds"]})
+    table["StateHoliday"] = sales["state_holiday"].map({0: "0", 1: "a"})
+    return table.assign(**{theirs: sales[ours].astype(int) for theirs, ours in counts.items()})[::-1]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, monkeypatch, tiny_chronos, request):
     if page.name == "daily.md":
         shutil.copytree(request.getfixturevalue("data_dir") / "exports", ".", dirs_exist_ok=True)
     if page.name == "retail.md":
         sales = pd.read_parquet(request.getfixturevalue("data_dir") / "suite/rossmann.parquet")
-        sales[sales["unique_id"] < "store0100"].to_parquet("rossmann.parquet")
+        as_on_kaggle(sales[sales["unique_id"] < "store0100"]).to_csv("train.csv", index=False)
     if page.name == "lightgbm.md":
         request.getfixturevalue("data_dir")
     pipeline = chronos._pipeline

@@ -17,7 +17,7 @@ def short_lived() -> Iterator[None]:
     gc.set_threshold(young, middle, FULL_COLLECTION_EVERY)
     exit_code: object = None
 
-    @atexit.register  # before the libraries register theirs, so it runs after them
+    @atexit.register  # handlers registered later, as the libraries' are, run first; any from before are skipped
     def leave() -> None:
         if isinstance(exit_code, int):
             sys.stdout.flush()

@@ -87,4 +87,5 @@ def summary_lines(results: Results) -> list[str]:
     """The report's opening, and the errors."""
     from nf_exorobust.report.opening import opening
 
-    return [*opening(results), "", results.table("mae").T.rename_axis(index=None, columns="MAE").to_string()]
+    errors = results.table("mae").T.rename_axis(index=None, columns="MAE").to_string()
+    return [*opening(results), *results.meta["notes"], "", errors]

@@ -6,14 +6,14 @@ NINES = (999.0, 9_999.0, 99_999.0, 999_999.0, 9_999_999.0, 999.9, 9_999.9, 999.9
 # A row of nines is a code if it is this many times as large as any other value on its side of zero.
 CLEAR_MARGIN = {-code: 1.25 for code in NINES} | {-99.0: 2.0, -99.9: 2.0, -99.99: 2.0}
 CLEAR_MARGIN |= {code: 5.0 for code in NINES if not str(code).endswith(".99")}  # those are prices
-# Between these lie nines that can be real, such as a price at its cap. The reader says when it drops one.
-PLAIN_CODES_BELOW, PLAIN_CODES_ABOVE = -999, 99_999
+# Those that leave no doubt. The others can be real, such as a price at its cap, so only the reader drops them.
+PLAIN_MARGIN = {-code: 5.0 for code in NINES} | dict.fromkeys((99_999.0, 999_999.0, 9_999_999.0), 5.0)
 
 
-def lone_nines(numbers: np.ndarray, series: np.ndarray, below: float = -99, above: float = 999) -> np.ndarray:
-    """Which `numbers` are codes, of those up to `below` and from `above`. Each series is judged alone."""
-    codes = np.array(list(CLEAR_MARGIN), dtype=numbers.dtype)
-    is_nines = (numbers <= below) | (numbers >= above)
+def lone_nines(numbers: np.ndarray, series: np.ndarray, margins: dict[float, float] = CLEAR_MARGIN) -> np.ndarray:
+    """Which `numbers` are among the codes of `margins`, and lie that far out. Each series is judged alone."""
+    codes = np.array(list(margins), dtype=numbers.dtype)
+    is_nines = (numbers <= codes[codes < 0].max()) | (numbers >= codes[codes > 0].min())
     if is_nines.any():
         is_nines[is_nines] = np.isin(numbers[is_nines], codes)
     if not is_nines.any():
@@ -23,12 +23,12 @@ def lone_nines(numbers: np.ndarray, series: np.ndarray, below: float = -99, abov
     np.fmin.at(lowest, series, others)
     np.fmax.at(highest, series, others)
     found, lowest, highest = numbers[is_nines], lowest[series[is_nines]], highest[series[is_nines]]
-    margins = np.array(list(CLEAR_MARGIN.values()))[(found[:, None] == codes).argmax(axis=1)]
-    reach = found / margins
+    which_code = (found[:, None] == codes).argmax(axis=1)
+    reach = found / np.array(list(margins.values()))[which_code]
     is_nines[is_nines] = np.where(found < 0, ~(lowest <= reach), (highest < reach) & (highest > 0))
     return is_nines
 
 
 def plain_codes(numbers: np.ndarray, series: np.ndarray) -> np.ndarray:
     """Those `lone_nines` that leave no doubt, such as -999 and 99999."""
-    return lone_nines(numbers, series, PLAIN_CODES_BELOW, PLAIN_CODES_ABOVE)
+    return lone_nines(numbers, series, PLAIN_MARGIN)

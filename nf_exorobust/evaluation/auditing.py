@@ -18,7 +18,7 @@ from nf_exorobust.evaluation.episode_audit import episode_tables
 from nf_exorobust.evaluation.forecast_table import forecast_table
 from nf_exorobust.evaluation.guarded import GUARDED, GuardedModels, meet
 from nf_exorobust.evaluation.results import Results
-from nf_exorobust.evaluation.scoring import Entry, block_scores, score, worst_window
+from nf_exorobust.evaluation.scoring import Entry, block_scores, note_on_codes, score, worst_window
 from nf_exorobust.evaluation.unseen import hold_out, scaled_before_the_test, with_scaling
 from nf_exorobust.faults import Fault
 from nf_exorobust.faults.suites import CLEAN, Faults, resolve_with_episodes
@@ -125,9 +125,10 @@ def audit(
 
     settings = {"h": test.h, "test_size": test.rows_scored, "step_size": int(step_size), "series": test.n_series}
     meta: dict[str, Any] = {"floor": tables.floor, "datasets": {name: {"fingerprint": fingerprint(df), **settings}}}
+    meta["notes"] = note_on_codes(df, columns)
     if guard and guarded:
-        notes = [*guarded.notes(), *([EARLIER_WEIGHTS] if forecaster is guard.earlier else [])]
-        meta |= {"fallbacks": known.fallbacks, "notes": notes}
+        meta["notes"] += [*guarded.notes(), *([EARLIER_WEIGHTS] if forecaster is guard.earlier else [])]
+        meta["fallbacks"] = known.fallbacks
     forecasts, meta["overview"] = _overview(tables, guarded, guarded_clean)
     results = Results.combine([pd.DataFrame(tables.scores)], tables.worst, tables.blocks, meta)
     return results.with_tables(forecasts=[forecasts], episodes=lasting)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nf_exorobust.data.columns import TARGET
+from nf_exorobust.data.columns import TARGET, Columns
 from nf_exorobust.data.holdout import Holdout
+from nf_exorobust.data.nines import plain_codes
 from nf_exorobust.detection import rows
 from nf_exorobust.forecasters.protocol import Interval
 
@@ -95,3 +96,14 @@ def worst_window(test: Holdout, point: np.ndarray, clean: np.ndarray) -> pd.Data
             },
         }
     )
+
+
+def note_on_codes(df: pd.DataFrame, columns: Columns) -> list[str]:
+    """A line for the results, if the target holds codes such as -9999."""
+    target = pd.to_numeric(df[columns.target], errors="coerce").to_numpy(float, na_value=np.nan)
+    codes = target[plain_codes(target, pd.factorize(df[columns.id])[0])]
+    if not len(codes):
+        return []
+    return [
+        f"Codes such as {codes[0]:g} in {columns.target!r} count as holes, and are not scored: {len(codes):,} in all."
+    ]

@@ -1,7 +1,5 @@
 """One fit and its audit."""
 
-import hashlib
-import json
 import time
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,17 +9,15 @@ import torch
 from neuralforecast import NeuralForecast
 
 from nf_exorobust.data import Dataset
-from nf_exorobust.data.storage import versions
 from nf_exorobust.evaluation.auditing import audit
 from nf_exorobust.evaluation.gates import gate_diagnostic
+from nf_exorobust.evaluation.identity import key_of
 from nf_exorobust.evaluation.results import Results
-from nf_exorobust.evaluation.spec import ModelSpec, describe, package_source
+from nf_exorobust.evaluation.spec import ModelSpec
 from nf_exorobust.faults import Fault
 from nf_exorobust.faults.suites import CLEAN
 from nf_exorobust.models import BoundEx
 from nf_exorobust.training.quiet import quiet
-
-KEY_LENGTH = 24
 
 
 @dataclass(frozen=True)
@@ -48,8 +44,7 @@ class Trial:
             self.gpu,
             self.trusted,
         ]
-        described = json.dumps(describe([split, settings, versions(), package_source()]), sort_keys=True)
-        return hashlib.sha256(described.encode()).hexdigest()[:KEY_LENGTH]
+        return key_of(split, settings)
 
     def label(self, results: Results) -> Results:
         """`results` under this trial's names."""

@@ -118,7 +118,7 @@ class FeedGuard:
         columns = columns_for(self.forecaster, frame, static).trusting(self.trusted)
         if self._calibration is not None:
             columns = replace(columns, order=self._calibration.columns.order)
-        panel = read_panel(frame, columns, grid, [static, frame, stored_static])
+        panel = read_panel(frame, columns, grid, [static, frame, stored_static]).without_codes()
         with bar_unless(progress, "calibrating") as report:
             self.calibrate_on(panel, levels, test_size, report, held_out)
         return self

@@ -105,7 +105,7 @@ def _of_each_series(series: Sequence[Tensor]) -> Tensor:
 
 def summarise(series: list[Tensor]) -> Summary:
     """The summary of `TrainingRows.series`."""
-    at_once = max(1, ROWS_AT_ONCE // len(series[0]))
+    at_once = max(1, ROWS_AT_ONCE * len(series) // sum(map(len, series)))
     groups = itertools.batched(series, at_once, strict=False)
     counts, means, levels, variances = torch.cat(list(map(_of_each_series, groups)), dim=1)
 

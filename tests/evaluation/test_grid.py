@@ -21,7 +21,7 @@ from nf_exorobust import (
     load_dataset,
     synthetic_market,
 )
-from nf_exorobust.evaluation.spec import package_source
+from nf_exorobust.evaluation.identity import package_source
 from nf_exorobust.evaluation.trial import Trial
 from nf_exorobust.report.statistics import compare, dropout_cost, paired, standard_errors
 from nf_exorobust.study.presets import PRESETS
@@ -103,7 +103,7 @@ def test_a_damaged_trial_and_one_of_other_code_run_again(runs, monkeypatch):
     Path("edited/models/boundex.py").write_text("# another network")
     for copy, count in (("same", 2), ("edited", 3)):
         monkeypatch.setattr(
-            "nf_exorobust.evaluation.trial.package_source", partial(package_source, Path(copy).resolve())
+            "nf_exorobust.evaluation.identity.package_source", partial(package_source, Path(copy).resolve())
         )
         run(tiny(BoundEx), out_dir="out", floor=None)
         assert len(runs) == count

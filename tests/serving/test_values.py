@@ -7,6 +7,7 @@ from neuralforecast.models import NHITS
 from support import FEEDS, H, L, fitted, market, mean_model, price_model, problems, split, tiny, values
 
 from nf_exorobust import FeedGuard, ModelSpec, SteadyEx, audit, evaluate_robustness, faults, fill_holes, from_function
+from nf_exorobust.data.nines import plain_codes
 
 DF = market(140)
 CALIBRATION, HISTORY, TOMORROW = DF[:2400], DF[:-24], DF[-24:].drop(columns="y")
@@ -198,3 +199,22 @@ def test_many_feeds_are_calibrated_in_few_forecasts_and_with_progress():
     costliest = guard.fallbacks.query("lost == 'horizon'").nlargest(2, "added_mae_percent")
     assert set(costliest["feed"]) == set(FEEDS) and sum(windows) < 20_000
     assert [done for done, _ in steps] == list(range(steps[0][1] + 1))
+
+
+def test_codes_in_the_calibration_rows_are_holes():
+    df = market(40)
+    history, future = split(df)
+
+    def in_an_outage(no_value):
+        damaged = df.copy()
+        damaged.loc[[100, 300, 800], ["y", "wind"]] = no_value
+        guard = FeedGuard(from_function(price_model, H, L, "h", FEEDS)).calibrate(damaged, level=[99], test_size=300)
+        return guard.fallbacks, guard.predict(history, future.assign(wind=np.nan))[0]
+
+    for with_codes, with_holes in zip(in_an_outage(-9999), in_an_outage(np.nan), strict=True):
+        pd.testing.assert_frame_equal(with_codes, with_holes)
+
+
+@pytest.mark.parametrize(("lowest_other", "is_code"), [(-700, False), (-20, True)])
+def test_a_price_that_falls_to_its_floor_is_no_code(lowest_other, is_code):
+    assert plain_codes(np.array([lowest_other, -999.0, 300]), np.zeros(3, int)).tolist() == [False, is_code, False]

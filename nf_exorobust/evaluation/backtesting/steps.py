@@ -1,9 +1,7 @@
 """`backtest`, step by step."""
 
-import hashlib
 import inspect
 import itertools
-import json
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -18,14 +16,14 @@ from nf_exorobust.data.frames import listed, require_columns, to_pandas
 from nf_exorobust.data.grid import check_zone
 from nf_exorobust.data.panel import Panel
 from nf_exorobust.data.readings import read_times
-from nf_exorobust.data.storage import versions
 from nf_exorobust.evaluation.backtesting import running
 from nf_exorobust.evaluation.backtesting.job import Job, Train
 from nf_exorobust.evaluation.backtesting.lasting import spans_of, with_episode, with_episode_as_issued
 from nf_exorobust.evaluation.backtesting.schedule import Run, every_day, every_horizon
 from nf_exorobust.evaluation.backtesting.tables import results_of
+from nf_exorobust.evaluation.identity import key_of
 from nf_exorobust.evaluation.results import Results
-from nf_exorobust.evaluation.spec import describe, package_source
+from nf_exorobust.evaluation.scoring import note_on_codes
 from nf_exorobust.faults.episodes import Episode
 from nf_exorobust.fitting import fit
 from nf_exorobust.fitting.steps import read_training_rows, whole_number
@@ -120,7 +118,8 @@ def backtest(
 
     about = {"fingerprint": fingerprint(frame), "h": h, "runs": count, "refit_every": every, "issue_time": issue_time}
     scored = min(levels, key=lambda one: abs(one - USUAL_LEVEL), default=None)
-    return results_of([done[number] for number in stretches], runs, panel, spans, scored, {"datasets": {name: about}})
+    meta = {"datasets": {name: about}, "notes": note_on_codes(frame, columns)}
+    return results_of([done[number] for number in stretches], runs, panel, spans, scored, meta)
 
 
 def _silent(done: int, total: int) -> None:
@@ -182,5 +181,4 @@ def _read_issued(issued: Any, panel: Panel) -> pd.DataFrame:
 
 def _key(job: Job, runs: Sequence[Run], settings: Any, train: Train | None) -> str:
     """A hash of everything that decides the forecasts."""
-    everything = [fingerprint(job.df, job.issued), str(runs), settings, train, versions(), package_source()]
-    return hashlib.sha256(json.dumps(describe(everything), sort_keys=True).encode()).hexdigest()[:24]
+    return key_of(fingerprint(job.df, job.issued), str(runs), settings, train)
