@@ -59,7 +59,8 @@ def _describe(value: Any, parents: Parents, depth: int) -> Any:
     if isinstance(value, type) or inspect.isroutine(value):
         code = getattr(value, "__mro__", [value])
         surroundings = [_surroundings(function) for one in code for function in _own_functions(one)]
-        return [getattr(value, "__qualname__", None), *map(_source, code), deeper(surroundings) if depth < DEEPEST else None]
+        reads = deeper(surroundings) if depth < DEEPEST else None
+        return [getattr(value, "__qualname__", None), *map(_source, code), reads]
     if isinstance(value, torch.Tensor | np.ndarray | np.generic):
         return beside(value.tolist())
     if isinstance(value, pd.DataFrame | pd.Series | pd.Index) or hasattr(type(value), "to_pandas"):
