@@ -1,13 +1,16 @@
 """The rows of nines that sources write where they have no value, with either sign."""
 
 import numpy as np
+import pandas as pd
 
 NINES = (999.0, 9_999.0, 99_999.0, 999_999.0, 9_999_999.0, 999.9, 9_999.9, 999.99, 9_999.99)
+SMALL_NINES = (99.0, 99.9)  # codes only with a minus sign
 # A row of nines is a code if it is this many times as large as any other value on its side of zero.
-CLEAR_MARGIN = {-code: 1.25 for code in NINES} | {-99.0: 2.0, -99.9: 2.0, -99.99: 2.0}
+CLEAR_MARGIN = {-code: 1.25 for code in NINES} | {-code: 2.0 for code in (*SMALL_NINES, 99.99)}
 CLEAR_MARGIN |= {code: 5.0 for code in NINES if not str(code).endswith(".99")}  # those are prices
 # Those that leave no doubt. The others can be real, such as a price at its cap, so only the reader drops them.
-PLAIN_MARGIN = {-code: 5.0 for code in NINES} | dict.fromkeys((99_999.0, 999_999.0, 9_999_999.0), 5.0)
+PLAIN_MARGIN = {-code: 5.0 for code in (*NINES, *SMALL_NINES)} | dict.fromkeys((99_999.0, 999_999.0, 9_999_999.0), 5.0)
+DOUBTFUL_MARGIN = dict.fromkeys(CLEAR_MARGIN, 1.25)  # worth a word to the user
 
 
 def lone_nines(numbers: np.ndarray, series: np.ndarray, margins: dict[float, float] = CLEAR_MARGIN) -> np.ndarray:
@@ -32,3 +35,11 @@ def lone_nines(numbers: np.ndarray, series: np.ndarray, margins: dict[float, flo
 def plain_codes(numbers: np.ndarray, series: np.ndarray) -> np.ndarray:
     """Those `lone_nines` that leave no doubt, such as -999 and 99999."""
     return lone_nines(numbers, series, PLAIN_MARGIN)
+
+
+def without_plain_codes(column: pd.Series, ids: pd.Series) -> pd.Series:
+    """With NaN for its `plain_codes`. A column that has none keeps its type."""
+    if not pd.api.types.is_numeric_dtype(column):
+        return column
+    is_code = plain_codes(column.to_numpy(float, na_value=np.nan), pd.factorize(ids)[0])
+    return column.mask(is_code) if is_code.any() else column

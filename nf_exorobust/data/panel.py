@@ -96,11 +96,15 @@ class Panel:
         """With holes where `flags` [1 + K, R] is true."""
         return replace(self, values=np.where(flags, np.nan, self.values))
 
-    def without_codes(self) -> Panel:
-        """With holes for codes such as -9999, in the target and in the feeds that are judged."""
-        series = self.series
-        is_code = np.array([plain_codes(column, series) for column in self.values])
-        return self.without(is_code & self.roster.columns.is_judged[:, None])
+    def without_codes(self, only: np.ndarray | bool = True) -> Panel:
+        """With holes for codes such as -9999 in the numeric columns, or in `only` [1 + K] some of them."""
+        chosen = np.flatnonzero(only & ~self.roster.columns.is_categorical)
+        if not len(chosen):
+            return self
+        is_code, series = np.zeros(self.values.shape, dtype=bool), self.series
+        for column in chosen:
+            is_code[column] = plain_codes(self.values[column], series)
+        return self.without(is_code)
 
     def where(self, keep: np.ndarray) -> Panel:
         """The rows at which `keep` [R] is true. They must be consecutive within each series."""

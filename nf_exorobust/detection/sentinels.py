@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 
 from nf_exorobust.data.filling import last_known, next_known, otherwise
-from nf_exorobust.data.nines import NINES
+from nf_exorobust.data.nines import NINES, SMALL_NINES
 from nf_exorobust.detection import rows
 from nf_exorobust.detection.check import Check, Problem, Timing
 from nf_exorobust.detection.normal import Normal
 
-SENTINELS = np.array([sign * nines for nines in NINES for sign in (1, -1)], dtype=np.float32)
+SENTINELS = np.array([*NINES, *(-nines for nines in (*NINES, *SMALL_NINES))], dtype=np.float32)
 APART = 0.25  # of its own size, from the values beside it. A price that goes from 979 to 999 is a price.
 
 

@@ -47,18 +47,20 @@ def _describe(value: Any, parents: Parents, depth: int) -> Any:
     """Plain data that changes whenever `value` does, and is the same in every process."""
     if value is None or isinstance(value, bool | int | float | str):
         return value
-    if inspect.ismodule(value) or any(value is parent for parent in parents):
+    if any(value is parent for parent in parents):
         return type(value).__name__
     beside = functools.partial(_describe, parents=(*parents, value), depth=depth)
     deeper = functools.partial(beside, depth=depth + 1)
 
+    if inspect.ismodule(value):
+        return deeper(_settings(value)) if depth < DEEPEST and _is_users_own(value.__name__) else value.__name__
     if isinstance(value, functools.partial):
         return beside([value.func, value.args, value.keywords])
     if inspect.ismethod(value):
         return beside([value.__func__, value.__self__])
     if isinstance(value, type) or inspect.isroutine(value):
         code = getattr(value, "__mro__", [value])
-        surroundings = [_surroundings(function) for one in code for function in _own_functions(one)]
+        surroundings = [_surroundings(one) for one in code if _is_users_own(_module_of(one))]
         reads = deeper(surroundings) if depth < DEEPEST else None
         return [getattr(value, "__qualname__", None), *map(_source, code), reads]
     if isinstance(value, torch.Tensor | np.ndarray | np.generic):
@@ -91,17 +93,24 @@ def _table(value: Any) -> str:
         return fingerprint(frame.map(repr))
 
 
-def _package_of(code: Any) -> str:
-    return str(getattr(code, "__module__", None)).split(".")[0]
+def _module_of(code: Any) -> str:
+    return str(getattr(code, "__module__", None))
 
 
-def _own_functions(code: Any) -> list[Any]:
-    """The function, or the methods of the class, if the user wrote it and no installed library did."""
-    package = _package_of(code)
+def _is_users_own(module: str) -> bool:
+    """Whether it is no part of an installed library."""
+    package = module.split(".")[0]
     is_installed = "site-packages" in str(getattr(sys.modules.get(package), "__file__", ""))
-    if is_installed or package in COVERED_BY_VERSIONS or package in sys.stdlib_module_names:
-        return []
-    return _functions_of(code)
+    return not (is_installed or package in COVERED_BY_VERSIONS or package in sys.stdlib_module_names)
+
+
+def _settings(owner: Any) -> dict[str, Any]:
+    """What a module or a class holds, such as `settings.TREES`."""
+    return {
+        name: value
+        for name, value in vars(owner).items()
+        if name in ("__init__", "__call__") or not name.startswith("__")
+    }
 
 
 def _functions_of(code: Any) -> list[Any]:
@@ -117,17 +126,21 @@ def _names_in(code: CodeType) -> Iterator[str]:
             yield from _names_in(constant)
 
 
-def _surroundings(function: Any) -> dict[str, Any]:
-    """What a function takes from around it: the globals that it names, its closure and its defaults."""
-    read = {name: function.__globals__[name] for name in _names_in(function.__code__) if name in function.__globals__}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+def _surroundings(code: Any) -> dict[str, Any]:
+    """What a function takes from around it: the globals that it names, its closure and its defaults. Or a class's."""
+    if isinstance(code, type):
+        return _settings(code)
+    if not inspect.isfunction(code):
+        return {}
+    read = {name: code.__globals__[name] for name in _names_in(code.__code__) if name in code.__globals__}
+    for name, cell in zip(code.__code__.co_freevars, code.__closure__ or (), strict=True):
         with suppress(ValueError):  # not assigned yet
             read[name] = cell.cell_contents
-    return read | {"(defaults)": [function.__defaults__, function.__kwdefaults__]}
+    return read | {"(defaults)": [code.__defaults__, code.__kwdefaults__]}
 
 
 def _source(code: Any) -> str | None:
-    if _package_of(code) in COVERED_BY_VERSIONS:
+    if _module_of(code).split(".")[0] in COVERED_BY_VERSIONS:
         return None
     try:
         return inspect.getsource(code)

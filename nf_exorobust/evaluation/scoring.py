@@ -8,7 +8,7 @@ import pandas as pd
 
 from nf_exorobust.data.columns import TARGET, Columns
 from nf_exorobust.data.holdout import Holdout
-from nf_exorobust.data.nines import plain_codes
+from nf_exorobust.data.nines import DOUBTFUL_MARGIN, lone_nines, plain_codes
 from nf_exorobust.detection import rows
 from nf_exorobust.forecasters.protocol import Interval
 
@@ -99,11 +99,17 @@ def worst_window(test: Holdout, point: np.ndarray, clean: np.ndarray) -> pd.Data
 
 
 def note_on_codes(df: pd.DataFrame, columns: Columns) -> list[str]:
-    """A line for the results, if the target holds codes such as -9999."""
+    """Lines for the results, if the target holds codes such as -9999, or values that may be codes."""
     target = pd.to_numeric(df[columns.target], errors="coerce").to_numpy(float, na_value=np.nan)
-    codes = target[plain_codes(target, pd.factorize(df[columns.id])[0])]
-    if not len(codes):
-        return []
-    return [
-        f"Codes such as {codes[0]:g} in {columns.target!r} count as holes, and are not scored: {len(codes):,} in all."
-    ]
+    series = pd.factorize(df[columns.id])[0]
+    is_code = plain_codes(target, series)
+    codes, doubtful = target[is_code], target[lone_nines(target, series, DOUBTFUL_MARGIN) & ~is_code]
+    notes = []
+    if len(codes):
+        notes.append(f"Codes such as {codes[0]:g} in {columns.target!r} are not scored: {len(codes):,} in all.")
+    if len(doubtful):
+        notes.append(
+            f"Values such as {doubtful[0]:g} in {columns.target!r} are taken as real: {len(doubtful):,} in all. "
+            "If they are codes, the errors are too large. Replace them with NaN."
+        )
+    return notes

@@ -184,7 +184,8 @@ def _panel(placed: Placed, period: Period, series: Acquaintance, extent: Extent)
     sources = [future.where(is_in_the_past), placed.past.used, future.where(~is_in_the_past)]
     roster = replace(placed.roster, scaling=series.scaling)
     begun = np.where(history.exists, history.first, period.start)
-    return Panel.of(roster, [source for source in sources if len(source)], extent, begun)
+    panel = Panel.of(roster, [source for source in sources if len(source)], extent, begun)
+    return panel.without_codes(only=~roster.columns.is_judged)  # the detector finds those in the other columns
 
 
 def _closed(

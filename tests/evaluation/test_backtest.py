@@ -214,3 +214,13 @@ def test_a_panel_with_its_own_names_counted_rows_and_a_gap():
 def test_a_wrong_request_is_named(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         replay(**options)
+
+
+def test_train_gets_holes_for_codes_and_doubtful_ones_are_noted():
+    given, df = [], DF.copy()
+    df.loc[[30, 31], ["y", "wind"]] = -9999
+    df.loc[40, "y"] = 999
+    results = replay(df, n_windows=1, train=lambda rows: given.append(rows) or train(rows))
+    assert given[0][["y", "wind", "load"]].isna().sum().tolist() == [2, 2, 0]
+    dropped, doubtful = results.meta["notes"]
+    assert "-9999 in 'y' are not scored: 2" in dropped and "999 in 'y' are taken as real: 1" in doubtful

@@ -28,6 +28,19 @@ class Trainer:
         return SETTING
 train = Trainer()
 """
+CLASS = """
+class Settings:
+    value = globals().pop("SETTING")
+def train(rows):
+    return Settings.value
+"""
+MODULE = """
+settings = __import__("types").ModuleType("settings")
+settings.VALUE = globals().pop("SETTING")
+def train(rows):
+    return settings.VALUE
+"""
+SOURCES = {"nested": NESTED, "method": METHOD, "callable": CALLABLE, "class": CLASS, "module": MODULE}
 
 
 def key(source, setting):
@@ -42,7 +55,7 @@ def loop(value):
     return table
 
 
-@pytest.mark.parametrize("source", [NESTED, METHOD, CALLABLE], ids=["nested", "method", "callable"])
+@pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
 @pytest.mark.parametrize(
     "setting",
     [

@@ -271,4 +271,4 @@ def test_codes_in_a_frame_are_neither_trained_on_nor_scored():
     is_last = df.index == df.index[-1]
     assert mae(df.assign(y=df["y"].mask(is_last, -9999))) == mae(df.assign(available_mask=1.0 - is_last))
     noted = audit(guard, df.assign(y=df["y"].mask(is_last, -9999)), test_size=48, step_size=6, faults="clean")
-    assert "Codes such as -9999 in 'y' count as holes" in noted.meta["notes"][0]
+    assert "Codes such as -9999 in 'y' are not scored" in noted.meta["notes"][0]

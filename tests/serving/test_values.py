@@ -218,3 +218,16 @@ def test_codes_in_the_calibration_rows_are_holes():
 @pytest.mark.parametrize(("lowest_other", "is_code"), [(-700, False), (-20, True)])
 def test_a_price_that_falls_to_its_floor_is_no_code(lowest_other, is_code):
     assert plain_codes(np.array([lowest_other, -999.0, 300]), np.zeros(3, int)).tolist() == [False, is_code, False]
+
+
+def test_a_code_in_a_trusted_column_is_missing():
+    guard = FeedGuard(MODEL, trusted=["load"]).calibrate(CALIBRATION, test_size=240)
+    with_codes, with_holes = (guard.predict(HISTORY, TOMORROW.assign(load=no_value)) for no_value in (-9999, np.nan))
+    assert problems(with_codes[1]) == {("load", "missing")}
+    pd.testing.assert_frame_equal(with_codes[0], with_holes[0])
+
+
+def test_minus_99_in_the_target_is_a_code(guard):
+    forecast, status = guard.predict(ending_in(3, -99), TOMORROW)
+    assert ("y", "spike") in problems(status)
+    pd.testing.assert_frame_equal(forecast, guard.predict(ending_in(3, -9999), TOMORROW)[0])

@@ -8,6 +8,8 @@ from nf_exorobust.data.files.messages import cell_at
 ROWS_LOOKED_AT = 100_000
 MONTHS_IN_A_YEAR = 12
 FEWEST_SEASONS = 3
+SWAPS_BY_CHANCE = 2  # so few stray rows may fall into order when they are swapped
+FEWEST_IN_JANUARY = 3  # days in each year; one is a yearly series
 
 
 def refuse_damaged_dates(times: pd.Series, cells: pd.Series) -> None:
@@ -15,6 +17,7 @@ def refuse_damaged_dates(times: pd.Series, cells: pd.Series) -> None:
     days = times.head(ROWS_LOOKED_AT).dt.normalize().drop_duplicates()
     if not _is_in_order(days):
         _refuse_swapped(days, cells)
+    _refuse_months_as_days(days, cells)
     _refuse_seasons(days, cells)
 
 
@@ -27,13 +30,27 @@ def _refuse_swapped(days: pd.Series, cells: pd.Series) -> None:
     can_swap = days.dt.day <= MONTHS_IN_A_YEAR
     month, day = days.dt.month.mask(can_swap, days.dt.day), days.dt.day.mask(can_swap, days.dt.month)
     swapped_back = pd.to_datetime({"year": days.dt.year, "month": month, "day": day})
-    has_both_kinds = can_swap.sum() > 2 and not can_swap.all()
-    if has_both_kinds and _is_in_order(swapped_back):
+    is_more_compact = np.ptp(swapped_back.to_numpy()) < np.ptp(days.to_numpy())
+    is_no_chance = can_swap.sum() > SWAPS_BY_CHANCE or is_more_compact
+    if is_no_chance and not can_swap.all() and _is_in_order(swapped_back):
         where = cell_at(cells.loc[days.index], swapped_back != days)
         raise ValueError(
             f"{where} seems to have its day and month swapped, as a spreadsheet does with foreign dates: the rows are "
             "in order only if every day up to 12 is swapped back. Use the file as it was downloaded. If the dates are "
             "right, sort the rows by them."
+        )
+
+
+def _refuse_months_as_days(days: pd.Series, cells: pd.Series) -> None:
+    """The same swap turns the first of each month into the first twelve days of January."""
+    if not np.all((days.dt.month == 1) & (days.dt.day <= MONTHS_IN_A_YEAR)):
+        return
+    years = days.dt.year.nunique()
+    if years > 1 and len(days) >= FEWEST_IN_JANUARY * years:
+        where = cell_at(cells.loc[days.index], days.dt.day > 1)
+        raise ValueError(
+            f"{where} seems to have its day and month swapped: every year has only the first days of January. Check "
+            "dayfirst (--dayfirst, --monthfirst), or give the true order in time_format (--time-format '%Y-%d-%m')."
         )
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from nf_exorobust.data.clock import instants
 from nf_exorobust.data.columns import Columns
+from nf_exorobust.data.nines import without_plain_codes
 from nf_exorobust.evaluation.backtesting.schedule import Run
 from nf_exorobust.evaluation.bare import OWN_FLOOR
 from nf_exorobust.report.scores import joined
@@ -86,8 +87,10 @@ class Job:
         return forecast, status
 
     def fit_and_publish(self, runs: Sequence[Run]) -> Published:
-        """With a guard that is trained at the first run."""
-        return self.publish(self.train(self.history(runs[0])), runs)
+        """With a guard that is trained at the first run. The user's own `train` must not learn from codes."""
+        rows = self.history(runs[0])
+        cleaned = {name: without_plain_codes(rows[name], rows[self.columns.id]) for name in self.columns.names}
+        return self.publish(self.train(rows.assign(**cleaned)), runs)
 
 
 def _refuse_hindsight(guard: FeedGuard, run: Run) -> None:

@@ -339,3 +339,16 @@ def test_dates_whose_day_and_month_a_spreadsheet_swapped_are_refused(pattern, or
 def test_seasons_of_two_years_are_not_taken_for_months():
     with pytest.raises(ValueError, match="'2001-02' seems to be a season"):
         read(table("date", [f"{year}-{year - 1999:02}" for year in range(2001, 2010)]))
+
+
+def test_months_that_became_days_of_january_are_refused_and_can_be_read():
+    lines = table("date", spelt(MONTHS, "%Y-%d-%m"))
+    with pytest.raises(ValueError, match="'2021-01-02' seems to have its day and month swapped"):
+        read(lines)
+    assert_rows(read(lines, time_format="%Y-%d-%m"), MONTHS)
+
+
+def test_a_single_swapped_day_is_refused():
+    days = [*pd.date_range("2023-10-14", "2023-10-31"), pd.Timestamp("2023-01-11")]
+    with pytest.raises(ValueError, match="'2023-01-11' seems to have its day and month swapped"):
+        read(table("date", spelt(days, "%Y-%m-%d")))
