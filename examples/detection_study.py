@@ -1,4 +1,4 @@
-"""How often the detector cries wolf, and how often it finds each fault: the tables of docs/detection.md.
+"""How often the detector cries wolf, and how often it finds each fault: the tables of docs/guard-results.md.
 
 It reads the tasks in `suite/` and the M5 and stallion panels from the folder that NF_EXOROBUST_DATA names.
 """

@@ -1,4 +1,4 @@
-"""What FeedGuard buys four kinds of model on the EPF markets: the tables of docs/serving.md.
+"""What FeedGuard buys four kinds of model on the EPF markets: tables of docs/guard-results.md.
 
 Each model's scores on each market are kept in `--out`, so a run resumes. Delete the folder to start afresh.
 """
