@@ -46,9 +46,8 @@ def _short_fits_in_this_process(monkeypatch):
 
 
 def shortened(command):
-    """A command or some code, with few forecasts, and its episodes among them."""
+    """With few forecasts, and its episodes among them."""
     command = re.sub(r",2024-11-\d\d,", ",2024-12-24,", command)
-    command = command.replace("24 * 100, step_size=24", "24 * 5, step_size=24").replace("24 * 730", "24 * 260")
     return command.replace("--windows 70", "--windows 9").replace("--step-size 24", "--step-size 480")
 
 
@@ -73,7 +72,7 @@ def test_page(page, monkeypatch, tiny_chronos, request):
     text, names = page.read_text(), {"__name__": __name__}
     for language, code in re.findall(r"```(python|bash)\n(.*?)```", text, re.DOTALL):
         if language == "python":
-            exec(compile(shortened(code), page.name, "exec", dont_inherit=True), names)
+            exec(compile(code, page.name, "exec", dont_inherit=True), names)
         for line in re.findall(r"^exorobust (.*)", code.replace("\\\n", ""), re.MULTILINE):
             result = CliRunner().invoke(app, shlex.split(shortened(line), comments=True))
             assert result.exit_code == (3 if "exits with 3" in line else 0), result.output
@@ -114,7 +113,7 @@ def test_demo():
             "--markets DE --models NHITS,Chronos-2 --max-steps 2 --chronos {chronos}",
             "Chronos-2+guard",
         ),
-        ("lightgbm_guard", "--days 40 --trees 5", "unit_change"),
+        ("lightgbm_guard", "--days 60 --trees 20", "unit_change"),
         ("speed", "--small --parts files,models,service", "Audit of 20 faults"),
         ("paper_gap", "--datasets DE --max-steps 2", "horizon rolled apart"),
         ("detection_study", "--only walmart", "Alarms about values"),

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from support import python
 
 from nf_exorobust.evaluation.identity import key_of
 
@@ -80,6 +81,7 @@ def test_a_closure_may_name_what_is_assigned_later():
     assert key_of(train) != before
 
 
-def test_the_order_within_a_set_does_not_count():
-    assert list({0, 8}) != list({8, 0})  # as a set of strings differs between processes
-    assert key_of({0, 8}) == key_of({8, 0})
+def test_the_key_is_the_same_in_another_process():
+    feeds = set("abcdefgh")
+    code = f"from nf_exorobust.evaluation.identity import key_of; print(key_of({feeds}))"
+    assert python(code).strip() == key_of(feeds)
